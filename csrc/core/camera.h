@@ -1,0 +1,42 @@
+// From pixels to points and colours. The camera is OpenCV's: x right, y down, z forward, with pixel
+// centres at integers.
+#pragma once
+
+#include "core/scalar.h"
+
+namespace pointops {
+
+template <class T>
+struct Camera {
+  T fx, skew, cx, fy, cy;
+
+  POINTOPS_INLINE explicit Camera(const T* matrix)
+      : fx(matrix[0]), skew(matrix[1]), cx(matrix[2]), fy(matrix[4]), cy(matrix[5]) {}
+
+  // The ray through pixel (u, v) is (ray_x, ray_y, 1).
+  POINTOPS_INLINE T ray_y(T v) const { return (v - cy) / fy; }
+  POINTOPS_INLINE T ray_x(T u, T ray_y) const { return (u - cx - skew * ray_y) / fx; }
+};
+
+// z, or NaN for a hole: uint16 0 or 65535, or a float that is not positive and finite.
+template <class T, class Depth>
+POINTOPS_INLINE T depth_to_z(Depth depth, T depth_scale) {
+  const T limit = std::is_integral_v<Depth> ? T(65535) : T(INFINITY);
+  const T value = T(depth), z = value / depth_scale;
+  return (value > 0) & (value < limit) ? z : T(NAN);
+}
+
+template <class T>
+POINTOPS_INLINE T srgb_to_linear(T value) {
+  return value <= T(0.04045) ? value / T(12.92) : std::pow((value + T(0.055)) / T(1.055), T(2.4));
+}
+
+// Integers are scaled to 0-1.
+template <class T, class Color>
+POINTOPS_INLINE T decode_color(Color stored, bool linearize) {
+  T value = T(stored);
+  if constexpr (std::is_integral_v<Color>) value /= T(Color(~0u));
+  return linearize ? srgb_to_linear(value) : value;
+}
+
+}  // namespace pointops

@@ -1,0 +1,58 @@
+// Scalar twins of the CPU's vector functions, so that the maths in this folder is written once and
+// serves a SIMD register as well as a CUDA thread. Nothing is compiled with contraction or
+// fast-math: every back end rounds each expression the same way.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define POINTOPS_INLINE __host__ __device__ __forceinline__
+#define POINTOPS_UNROLL _Pragma("unroll")
+#else
+#define POINTOPS_INLINE inline __attribute__((always_inline))
+#define POINTOPS_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+namespace pointops {
+
+using std::abs;
+using std::sqrt;
+
+template <class T>
+inline constexpr T kEpsilon = sizeof(T) == 4 ? T(0x1p-23) : T(0x1p-52);
+
+template <class T>
+POINTOPS_INLINE T select(bool condition, T yes, T no) {
+  return condition ? yes : no;
+}
+
+// Both return `b` if either argument is NaN, as x86 does.
+template <class T>
+POINTOPS_INLINE T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+POINTOPS_INLINE T larger(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <class T>
+POINTOPS_INLINE bool is_finite(T value) {
+  return abs(value) < T(INFINITY);
+}
+
+template <class To, class From>
+POINTOPS_INLINE To bit_cast(const From& value) {
+  static_assert(sizeof(To) == sizeof(From));
+  To result;
+  memcpy(static_cast<void*>(&result), &value, sizeof(To));
+  return result;
+}
+
+POINTOPS_INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace pointops

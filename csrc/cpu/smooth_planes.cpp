@@ -1,0 +1,23 @@
+// Edge-preserving smoothing that leaves planes as they are: see relax_toward_line. A pixel with a
+// neighbour outside the image keeps its value in that pass.
+#include "core/filters.h"
+#include "cpu/stencil.h"
+#include "ops.h"
+
+namespace pointops {
+
+void smooth_planes(const Context& context, const Tensor& image, const Tensor& tolerance,
+                   const std::vector<int64_t>& steps, const Tensor& result) {
+  const int64_t pixels = image.size(1) * image.size(2);
+  const auto relax = [&](const PixelRun run, const float* source, float* target) {
+    const float* in = source + run.frame * pixels + run.pixel;
+    float* __restrict out = target + run.frame * pixels + run.pixel;
+    const float limit = run.before && run.after ? tolerance.as<float>()[run.frame] : 0;
+    for (int i = 0; i < run.count; ++i) {
+      out[i] = relax_toward_line(in[i + run.before], in[i], in[i + run.after], limit);
+    }
+  };
+  stencil_passes(context.threads, image, steps, result, relax);
+}
+
+}  // namespace pointops

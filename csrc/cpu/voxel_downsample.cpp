@@ -1,0 +1,159 @@
+// Voxel downsampling with hash tables that number cells in order of first appearance.
+//
+// Each thread numbers the cells of its own run of points. The later tables are then merged into the
+// first, in order, which gives the numbers of a single pass. Means are summed in double precision
+// in row order, so they do not depend on the threads either.
+#include <vector>
+
+#include "core/voxel.h"
+#include "cpu/memory.h"
+#include "cpu/parallel.h"
+#include "ops.h"
+
+namespace pointops {
+namespace {
+
+constexpr int kBatch = 128;  // points whose cells and hashes are computed by vector loops at a time
+
+// Open addressing, at most a quarter full: a probe that misses is a mispredicted branch.
+class CellTable {
+ public:
+  const std::vector<Cell>& cells() const { return cells_; }
+
+  POINTOPS_INLINE int32_t number(const Cell& cell, uint32_t hash) {
+    size_t slot = hash >> shift_;
+    for (; slots_[slot] >= 0; slot = next(slot)) {
+      if (same_cell(cells_[slots_[slot]], cell)) return slots_[slot];
+    }
+    const int32_t added = slots_[slot] = int32_t(cells_.size());
+    cells_.push_back(cell);
+    if (4 * cells_.size() > slots_.size() && shift_ > 0) grow();
+    return added;
+  }
+
+ private:
+  size_t next(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
+
+  __attribute__((noinline)) void grow() {
+    shift_ -= 2;
+    slots_.assign(size_t(1) << (32 - shift_), -1);
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      size_t slot = hash_cell(cells_[i]) >> shift_;
+      while (slots_[slot] >= 0) slot = next(slot);
+      slots_[slot] = int32_t(i);
+    }
+  }
+
+  int shift_ = 22;  // a slot is the high 32 - shift_ bits of a hash
+  std::vector<int32_t> slots_ = std::vector<int32_t>(size_t(1) << (32 - shift_), -1);
+  std::vector<Cell> cells_;
+};
+
+template <class T>
+void number_cells(const T* rows, int64_t count, int64_t stride, double voxel_size, CellTable& table,
+                  int64_t* numbers) {
+  for (int64_t first = 0; first < count; first += kBatch) {
+    const int size = int(std::min<int64_t>(kBatch, count - first));
+    alignas(64) T xyz[3][kBatch];
+    alignas(64) double cell[3][kBatch];
+    alignas(64) uint32_t hash[kBatch];
+    alignas(64) int32_t present[kBatch];
+    for (int i = 0; i < size; ++i) {
+      for (int axis = 0; axis < 3; ++axis) xyz[axis][i] = rows[(first + i) * stride + axis];
+    }
+    for (int i = 0; i < size; ++i) {
+      for (int axis = 0; axis < 3; ++axis)
+        cell[axis][i] = cell_coordinate(xyz[axis][i], voxel_size);
+      hash[i] = hash_cell({cell[0][i], cell[1][i], cell[2][i]});
+      present[i] = is_present<T>({xyz[0][i], xyz[1][i], xyz[2][i]});
+    }
+    for (int i = 0; i < size; ++i) {
+      numbers[first + i] =
+          present[i] ? table.number({cell[0][i], cell[1][i], cell[2][i]}, hash[i]) : -1;
+    }
+  }
+}
+
+// Writes each row's cell number within its cloud, and returns the number of cells.
+template <class T>
+int64_t assign_cloud(int threads, const T* rows, int64_t count, int64_t stride, double voxel_size,
+                     int64_t* numbers) {
+  const Parts parts(threads, count, kElementGrain);
+  std::vector<CellTable> tables(parts.count);
+  parallel_parts(threads, parts, [&](int64_t part, int64_t begin, int64_t end) {
+    CellTable table;  // local while it grows, so that threads share no cache line
+    number_cells(rows + begin * stride, end - begin, stride, voxel_size, table, numbers + begin);
+    tables[part] = std::move(table);
+  });
+  std::vector<std::vector<int32_t>> merged(parts.count, {-1});  // entry i + 1 renames cell i
+  for (int64_t part = 1; part < parts.count; ++part) {
+    for (const Cell& cell : tables[part].cells()) {
+      merged[part].push_back(tables[0].number(cell, hash_cell(cell)));
+    }
+  }
+  parallel_parts(threads, parts, [&](int64_t part, int64_t begin, int64_t end) {
+    if (part == 0) return;
+    const int32_t* renamed = merged[part].data() + 1;
+    for (int64_t row = begin; row < end; ++row) numbers[row] = renamed[numbers[row]];
+  });
+  return tables[0].cells().size();
+}
+
+// Columns is the row width, or 0 for one not known at compile time.
+template <int Columns, class T>
+void average(const T* rows, int64_t count, int64_t width, const int64_t* inverse, int64_t cells,
+             T* means) {
+  if (Columns) width = Columns;
+  Buffer<double> sums(cells * (width + 1));  // each cell's sums, then its count
+  std::fill_n(sums.data(), cells * (width + 1), 0.0);
+  for (int64_t row = 0; row < count; ++row) {
+    if (inverse[row] < 0) continue;
+    double* __restrict sum = &sums[inverse[row] * (width + 1)];
+    for (int64_t column = 0; column < width; ++column) sum[column] += rows[row * width + column];
+    sum[width] += 1;
+  }
+  for (int64_t cell = 0; cell < cells; ++cell) {
+    const double* sum = &sums[cell * (width + 1)];
+    for (int64_t column = 0; column < width; ++column) {
+      means[cell * width + column] = T(sum[column] / sum[width]);
+    }
+  }
+}
+
+}  // namespace
+
+void voxel_assign(const Context& context, const Tensor& points, const Tensor& offsets,
+                  double voxel_size, const Tensor& inverse, const Tensor& cell_offsets) {
+  const Clouds clouds = clouds_of(points, offsets);
+  const int64_t stride = points.size(2);
+  int64_t *numbers = inverse.as<int64_t>(), *starts = cell_offsets.as<int64_t>();
+  prefer_huge_pages(numbers, clouds.rows * sizeof(int64_t));
+  dispatch<float, double>(points, [&](auto real) {
+    parallel_clouds(context.threads, clouds, [&](int64_t cloud, int threads) {
+      const int64_t first = clouds.begin(cloud);
+      starts[cloud + 1] = assign_cloud(threads, points.as<decltype(real)>() + first * stride,
+                                       clouds.size(cloud), stride, voxel_size, numbers + first);
+    });
+  });
+  starts[0] = 0;
+  for (int64_t cloud = 0; cloud < clouds.count; ++cloud) starts[cloud + 1] += starts[cloud];
+  parallel_for(context.threads, clouds.count, [&](int64_t cloud) {
+    const int64_t start = starts[cloud], end = clouds.begin(cloud + 1);
+    if (start == 0) return;
+    for (int64_t row = clouds.begin(cloud); row < end; ++row)
+      numbers[row] += numbers[row] < 0 ? 0 : start;
+  });
+}
+
+void voxel_average(const Context&, const Tensor& points, const Tensor& inverse,
+                   const Tensor& means) {
+  dispatch<float, double>(points, [&](auto real) {
+    using T = decltype(real);
+    const int64_t width = points.size(2);
+    const auto kernel = width == 3 ? average<3, T> : width == 6 ? average<6, T> : average<0, T>;
+    kernel(points.as<T>(), inverse.elements(), width, inverse.as<int64_t>(), means.size(0),
+           means.as<T>());
+  });
+}
+
+}  // namespace pointops

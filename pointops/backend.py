@@ -1,0 +1,83 @@
+"""Finds the compiled kernels and chooses which of them run."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import os
+import threading
+from collections.abc import Iterator
+from types import ModuleType
+
+import torch
+
+INTERFACE_VERSION = 1  # kInterfaceVersion in csrc/ops.h
+CPU_TARGETS = ("avx512", "avx2", "baseline")  # widest first
+_REINSTALL = "run `pip install --force-reinstall --no-deps .` in the pointops source folder"
+
+
+class _Choices(threading.local):
+    def __init__(self) -> None:
+        self.reference = False
+
+
+_choices = _Choices()
+
+
+@contextlib.contextmanager
+def use_reference(enabled: bool = True) -> Iterator[None]:
+    """Runs this thread's ops and layers in plain torch, on any device."""
+    previous, _choices.reference = _choices.reference, enabled
+    try:
+        yield
+    finally:
+        _choices.reference = previous
+
+
+def using_reference() -> bool:
+    return _choices.reference
+
+
+def built_cpu_targets() -> list[str]:
+    return [name for name in CPU_TARGETS if importlib.util.find_spec(f"_pointops_cpu_{name}")]
+
+
+def usable_cpu_targets() -> list[str]:
+    """The built targets that this processor can run, widest first."""
+    widest = torch.backends.cpu.get_cpu_capability().lower()
+    supported = CPU_TARGETS[CPU_TARGETS.index(widest) if widest in CPU_TARGETS else -1 :]
+    return [name for name in built_cpu_targets() if name in supported]
+
+
+def cpu_target() -> str:
+    """The CPU target in use: $POINTOPS_CPU, or else the widest usable one."""
+    return _resolve_cpu_target(os.environ.get("POINTOPS_CPU", ""))
+
+
+@functools.cache
+def _resolve_cpu_target(requested: str) -> str:
+    usable = usable_cpu_targets()
+    if not usable:
+        raise RuntimeError(f"pointops' kernels are not built; {_REINSTALL}")
+    if requested and requested not in usable:
+        raise ValueError(f"POINTOPS_CPU is {requested!r}; this machine can run {', '.join(usable)}")
+    return requested or usable[0]
+
+
+@functools.cache
+def _load(name: str) -> ModuleType:
+    module = importlib.import_module(name)
+    if module.INTERFACE_VERSION != INTERFACE_VERSION:
+        raise RuntimeError(f"{module.__file__} was built from other sources; {_REINSTALL}")
+    return module
+
+
+def launch(kernel: str, first: torch.Tensor, *arguments: object) -> None:
+    """Calls a function of csrc/ops.h on the device of its first tensor."""
+    if first.device.type != "cpu":
+        raise RuntimeError(
+            f"pointops has no kernels for {first.device.type} tensors; "
+            "move them to the CPU or wrap the call in `with pointops.use_reference():`"
+        )
+    module = _load(f"_pointops_cpu_{cpu_target()}")
+    getattr(module, kernel)(module.Context(torch.get_num_threads()), first, *arguments)

@@ -1,0 +1,7 @@
+"""Reading users' files and writing results. Bad input raises ValueError or OSError naming the file."""
+
+from pointops.io.atomic import write_atomically
+from pointops.io.images import encode_png, read_depth, read_image
+from pointops.io.intrinsics import read_intrinsics
+
+__all__ = ["encode_png", "read_depth", "read_image", "read_intrinsics", "write_atomically"]

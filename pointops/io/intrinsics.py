@@ -1,0 +1,38 @@
+"""Camera intrinsics as text."""
+
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from pointops.camera import check_intrinsics
+
+_FORMS = "a 3x3 matrix or fx,fy,cx,cy"
+_LONGEST_FILE = 1 << 20
+
+
+def read_intrinsics(source: str | os.PathLike[str]) -> np.ndarray:
+    """A 3x3 matrix, from a file of nine or four numbers, or from the text "fx,fy,cx,cy" itself."""
+    if "," in str(source) and re.fullmatch(r"[-+\d.eE,\s]+", str(source)):
+        text = str(source)
+    else:
+        with Path(source).open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(_LONGEST_FILE)
+    words = re.findall(r"[^\s,;\[\]()]+", re.sub(r"#.*", "", text))
+    try:
+        numbers = [float(word) for word in words]
+    except ValueError:
+        raise ValueError(f"{source}: expected only the numbers of {_FORMS}") from None
+    if len(numbers) == 4:
+        fx, fy, cx, cy = numbers
+        numbers = [fx, 0, cx, 0, fy, cy, 0, 0, 1]
+    if len(numbers) != 9:
+        raise ValueError(f"{source}: expected {_FORMS}, found {len(numbers)} numbers")
+    matrix = np.array(numbers, dtype=np.float64).reshape(3, 3)
+    try:
+        check_intrinsics(torch.from_numpy(matrix))
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+    return matrix

@@ -1,0 +1,68 @@
+"""One linear layer with its batch norm, and their folding into a single weight and bias."""
+
+import copy
+from typing import TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pointops.arguments import Batch
+from pointops.reference.clouds import for_each_row
+
+_Module = TypeVar("_Module", bound=nn.Module)
+
+
+class Layer(nn.Module):
+    """The first columns of its input may be `shared`: one row that stands for a whole cloud."""
+
+    def __init__(self, inputs: int, outputs: int, norm: bool) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs)
+        self.norm = nn.BatchNorm1d(outputs) if norm else None
+        self.folded = False
+
+    def forward(self, batch: Batch, shared: Tensor | None = None) -> Tensor:
+        weight, bias = self._without(shared)
+        if shared is None:
+            rows = F.linear(batch.rows, weight, bias)
+        else:
+            rows = F.linear(batch.rows, weight) + for_each_row(bias, batch)
+        return rows if self.norm is None else self.norm(rows.flatten(0, 1)).view_as(rows)
+
+    def fold(self, shared: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """A (1, out, in) weight and a (clouds or 1, out) bias that equal this layer in eval mode."""
+        weight, bias = self._without(shared)
+        if self.norm is not None:
+            assert self.norm.running_mean is not None and self.norm.running_var is not None
+            scale = self.norm.weight * torch.rsqrt(self.norm.running_var + self.norm.eps)
+            weight = weight * scale[:, None]
+            bias = (bias - self.norm.running_mean) * scale + self.norm.bias
+        if not self.folded:
+            # The kernels skip the weights of dead units, so a NaN among them must show elsewhere.
+            bias = bias + 0 * weight.detach().sum(1)
+        return weight[None], torch.atleast_2d(bias)
+
+    def fold_in_place(self) -> None:
+        weight, bias = self.fold()
+        self.linear.weight.data, self.linear.bias.data = weight[0], bias[0]
+        self.norm, self.folded = None, True
+
+    def _without(self, shared: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The weight of the per-row columns, and a bias that includes the shared ones."""
+        weight, bias = self.linear.weight, self.linear.bias
+        if shared is None:
+            return weight, bias
+        return weight[:, shared.shape[1] :], F.linear(shared, weight[:, : shared.shape[1]], bias)
+
+
+class Freezable(nn.Module):
+    """A module that is built from `pointops.nn` layers."""
+
+    def frozen(self: _Module) -> _Module:
+        """A snapshot for inference, with its norms folded once instead of on every call."""
+        snapshot = copy.deepcopy(self).eval().requires_grad_(False)
+        for layer in list(snapshot.modules()):
+            if isinstance(layer, Layer):
+                layer.fold_in_place()
+        return snapshot

@@ -1,0 +1,34 @@
+"""The order in which the fused layers visit a cloud's rows."""
+
+import torch
+from torch import Tensor
+
+from pointops.arguments import Batch
+from pointops.backend import launch
+from pointops.ops.registry import Op
+
+
+def group_rows(batch: Batch, mask: Tensor | None, by_similarity: bool) -> Tensor:
+    """Each cloud's unmasked rows, counted from its first, then -1s.
+
+    Putting similar rows together speeds the layers up and changes none of their results.
+    """
+    return _op.fused(batch.rows.detach(), batch.offsets, mask, by_similarity)
+
+
+def _allocate(x: Tensor, *_: object) -> Tensor:
+    return x.new_empty(x.shape[:2], dtype=torch.int32)
+
+
+def _run(x: Tensor, offsets: Tensor | None, mask: Tensor | None, by_similarity: bool) -> Tensor:
+    Batch(x, offsets).check_offsets()
+    order = _allocate(x)
+    launch("group_rows", x, offsets, mask, by_similarity, order)
+    return order
+
+
+_op = Op(
+    "group_rows(Tensor x, Tensor? offsets, Tensor? mask, bool by_similarity) -> Tensor",
+    _run,
+    _allocate,
+)

@@ -1,0 +1,32 @@
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pointops.camera import check_intrinsics
+
+
+def backproject(depth: Tensor, intrinsics: Tensor, *rest: Any) -> Tensor:
+    check_intrinsics(intrinsics)
+    return points_of(depth, intrinsics, *rest)
+
+
+def points_of(
+    depth: Tensor, intrinsics: Tensor, rgb: Tensor | None, depth_scale: float, linearize: bool
+) -> Tensor:
+    dtype = intrinsics.dtype
+    matrix = intrinsics.to(depth.device)[..., None, None]
+    value = depth.to(dtype)
+    measured = (value > 0) & (value < (65535 if depth.dtype == torch.uint16 else torch.inf))
+    z = value.where(measured, 0) / depth_scale
+    v, u = (torch.arange(size, dtype=dtype, device=depth.device) for size in depth.shape[1:])
+    ray_y = (v[:, None] - matrix[:, 1, 2]) / matrix[:, 1, 1]
+    ray_x = (u - matrix[:, 0, 2] - matrix[:, 0, 1] * ray_y) / matrix[:, 0, 0]
+    xyz = torch.stack([ray_x * z, ray_y * z, z], -1).where(measured[..., None], torch.nan)
+    if rgb is None:
+        return xyz
+    color = rgb if rgb.is_floating_point() else rgb.to(dtype) / torch.iinfo(rgb.dtype).max
+    if linearize:
+        curved = ((color.clamp(min=0) + 0.055) / 1.055) ** 2.4
+        color = torch.where(color <= 0.04045, color / 12.92, curved)
+    return torch.cat([xyz, color], -1)

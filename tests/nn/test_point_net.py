@@ -1,0 +1,34 @@
+import copy
+
+import torch
+from torch.testing import assert_close
+
+from pointops.nn import PointNet
+from tests.examples import offsets_of, with_trained_norms
+
+
+def odd_network():
+    widths = {"encoder_widths": (20, 45, 90), "transform_widths": (17,), "decoder_widths": (70, 12)}
+    return with_trained_norms(PointNet(4, 5, **widths))
+
+
+def test_packed_clouds_equal_each_cloud_alone_in_float64(run):
+    network, sizes = odd_network(), [40, 0, 1, run.size(1500, 200)]
+    rows, mask = torch.randn(sum(sizes), 4), torch.rand(sum(sizes)) < 0.8
+    exact = copy.deepcopy(network).double()
+    parts = zip(rows.double().split(sizes), mask.split(sizes), strict=True)
+    expected = torch.cat([exact(part[kept]) for part, kept in parts])
+    for module in (network.frozen(), network):
+        found = run(module, rows.where(mask[:, None], torch.inf), offsets_of(sizes), mask)
+        assert_close(found[mask].double(), expected, atol=2e-5, rtol=2e-5)
+        assert (found[~mask] == 0).all()
+
+
+def test_gradients_in_eval_mode_match_float64(kernels):
+    network, rows, mask = odd_network(), torch.randn(2, 60, 4), torch.rand(2, 60) < 0.8
+    weights = torch.randn(2, 60, 5)
+    gradients = []
+    for module, x in ((copy.deepcopy(network).double(), rows.double()), (network, rows)):
+        (kernels(module, x.requires_grad_(), mask=mask) * weights).sum().backward()
+        gradients.append([tensor.grad.double().cpu() for tensor in (x, *module.parameters())])
+    assert_close(*gradients, atol=1e-4, rtol=1e-4)

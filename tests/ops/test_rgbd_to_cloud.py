@@ -1,0 +1,46 @@
+import pytest
+import torch
+
+from pointops import backproject, estimate_normals, rgbd_to_cloud
+from pointops.io import read_depth, read_intrinsics
+from tests.examples import CAMERA, assert_identical, depth_frame
+
+
+def assert_same_as_two_steps(run, depth, camera, rgb=None, k=16, **options):
+    points, normals = run(rgbd_to_cloud, depth, camera, rgb, k=k, **options)
+    assert_identical(points, run(backproject, depth, camera, rgb, **options))
+    expected = run(estimate_normals, points.flatten(-3, -2), k)
+    assert_identical(normals, expected.reshape(normals.shape))
+
+
+@pytest.mark.parametrize("k", [3, 16, 24])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 50), (3, 2), (29, 41)])
+def test_noisy_frames(run, shape, k):
+    rgb = torch.randint(256, (*shape, 3), dtype=torch.uint8)
+    assert_same_as_two_steps(
+        run, depth_frame(*shape), CAMERA, rgb, k, depth_scale=1000, linearize=True
+    )
+
+
+@pytest.mark.parametrize("kind", ["flat", "smooth", "volume", "sparse", "empty"])
+def test_batch_with_different_cameras(run, dtype, kind):
+    depth = torch.full((3, 20, 37), 2, dtype=dtype)
+    if kind == "smooth":
+        depth += torch.linspace(0, 4, 37).sin() * torch.linspace(0.1, 0.5, 20)[:, None]
+    elif kind == "volume":
+        depth *= torch.rand_like(depth)
+    elif kind != "flat":
+        depth *= torch.rand_like(depth) < (0.1 if kind == "sparse" else 0)
+    wide_and_skewed = torch.tensor([[9.0, 4, 30], [0, 25, -5], [0, 0, 1]])
+    long = torch.tensor([[900.0, 0, 18], [0, 900, 10], [0, 0, 1]])
+    assert_same_as_two_steps(run, depth, torch.stack([CAMERA, wide_and_skewed, long]))
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_sensor_frames(kernels, data, number):
+    folder = data / f"rgbd/lingbot/{number}"
+    depth = torch.tensor(read_depth(folder / "raw_depth.png"))
+    depth = kernels.size(depth, depth[140:170, 300:360])
+    assert_same_as_two_steps(
+        kernels, depth, read_intrinsics(folder / "intrinsics.txt"), depth_scale=1000
+    )
