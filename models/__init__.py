@@ -1,0 +1,17 @@
+"""Intrinsic decomposition models built on pointops."""
+
+from pointops.models.checkpoint import load, save
+from pointops.models.decomposition import Decomposition, decompose
+from pointops.models.point_net import PoIntNet, Prediction
+from pointops.models.preparation import Preparation, prepare
+
+__all__ = [
+    "Decomposition",
+    "PoIntNet",
+    "Prediction",
+    "Preparation",
+    "decompose",
+    "load",
+    "prepare",
+    "save",
+]

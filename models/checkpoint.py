@@ -1,0 +1,106 @@
+"""Saving and loading models. docs/models.md describes the format."""
+
+import dataclasses
+import json
+import os
+import pickle
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from pointops.io import write_atomically
+from pointops.models.authors_layout import from_authors_layout
+from pointops.models.point_net import PoIntNet
+from pointops.models.preparation import Preparation
+
+FORMAT_VERSION = 1
+_WEIGHTS = Path(__file__).parent / "weights"
+SHIPPED: dict[object, Path] = {
+    "default": _WEIGHTS / "point-net.safetensors",
+    "point-net": _WEIGHTS / "point-net.safetensors",
+}
+
+
+def save(model: PoIntNet, path: str | os.PathLike[str], dtype: torch.dtype = torch.float32) -> None:
+    """Writes a safetensors checkpoint, with its floating-point tensors as `dtype`."""
+    tensors = {
+        name: (tensor.to(dtype) if tensor.is_floating_point() else tensor).cpu().contiguous()
+        for name, tensor in model.state_dict().items()
+    }
+    if tensors.keys() != _empty_model().state_dict().keys():
+        raise ValueError("a frozen snapshot cannot be saved; save the model that it was made from")
+    _require_finite(tensors, f"cannot save as {dtype}")
+    description = {
+        "format_version": FORMAT_VERSION,
+        "architecture": "point-net",
+        "preparation": model.preparation and dataclasses.asdict(model.preparation),
+    }
+    write_atomically(path, safetensors.torch.save(tensors, {"pointops": json.dumps(description)}))
+
+
+def load(name_or_path: str | os.PathLike[str] = "default") -> PoIntNet:
+    """A float32 model in eval mode: a shipped one, a checkpoint, or a .pth in the authors' layout."""
+    path = SHIPPED.get(name_or_path, Path(name_or_path))
+    if not path.is_file():
+        names = ", ".join(map(str, SHIPPED))
+        raise FileNotFoundError(f"{path}: no such file, and not a shipped model ({names})")
+    if path.suffix.lower() in (".pth", ".pt"):
+        tensors, preparation = from_authors_layout(_read_pickled(path)), None
+    else:
+        tensors, preparation = _read_safetensors(path)
+    model = _empty_model()
+    expected = model.state_dict()
+    for name in sorted(expected.keys() | tensors.keys()):
+        if name.endswith("num_batches_tracked"):  # older torch versions did not store it
+            tensors.setdefault(name, torch.tensor(0))
+        if (
+            name not in tensors
+            or name not in expected
+            or tensors[name].shape != expected[name].shape
+        ):
+            raise ValueError(f"{path}: not a PoInt-Net ({name} is missing, extra or misshapen)")
+    tensors = {name: tensor.to(expected[name].dtype, copy=True) for name, tensor in tensors.items()}
+    _require_finite(tensors, str(path))
+    model.load_state_dict(tensors, assign=True)
+    model.preparation = preparation
+    return model.eval()
+
+
+def _empty_model() -> PoIntNet:
+    with torch.device("meta"):
+        return PoIntNet()
+
+
+def _require_finite(tensors: dict[str, Tensor], context: str) -> None:
+    for name, tensor in tensors.items():
+        if not tensor.sum(dtype=torch.float32).isfinite():
+            raise ValueError(f"{context}: {name} holds NaN or infinity")
+
+
+def _read_safetensors(path: Path) -> tuple[dict[str, Tensor], Preparation | None]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            description = json.loads((file.metadata() or {})["pointops"])
+            kind = description["architecture"], description["format_version"]
+            if kind[0] != "point-net" or kind[1] > FORMAT_VERSION:
+                raise ValueError(f"{path}: {kind[0]!r} in format {kind[1]} needs a newer pointops")
+            settings = description["preparation"]
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return tensors, None if settings is None else Preparation(**settings)
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise ValueError(f"{path}: damaged, or not a pointops checkpoint") from error
+
+
+def _read_pickled(path: Path) -> dict[str, Tensor]:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
+        raise ValueError(f"{path}: damaged, or holds more than tensors") from error
+    if not isinstance(state, dict) or not all(
+        isinstance(value, Tensor) for value in state.values()
+    ):
+        raise ValueError(f"{path}: not a state dict")
+    return state

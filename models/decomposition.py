@@ -1,0 +1,78 @@
+"""Splits an RGB-D frame into albedo and shading."""
+
+import functools
+import os
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from pointops.models.checkpoint import SHIPPED, load
+from pointops.models.frame import Frame, as_frame
+from pointops.models.point_net import PoIntNet
+from pointops.models.preparation import prepare_frame
+
+
+class Decomposition(NamedTuple):
+    """(H, W, 3) linear images, zero outside the mask, and (H, W) `valid` where depth was measured.
+
+    albedo x shading is on the scale of the linear input. `normals` and `light` are unit vectors in
+    the camera's frame (x right, y down, z forward); `light` points toward the light.
+    """
+
+    albedo: Tensor
+    shading: Tensor
+    normals: Tensor
+    light: Tensor
+    valid: Tensor
+
+
+def decompose(
+    rgb: Any,
+    depth: Any = None,
+    intrinsics: Any = None,
+    *,
+    color_space: str | None = None,
+    mask: Any = None,
+    model: str | os.PathLike[str] | PoIntNet = "default",
+    device: torch.device | str | None = None,
+) -> Decomposition:
+    """Decomposes (H, W, 3) `rgb` with (H, W) `depth` in any unit. Arrays and tensors both work.
+
+    8-bit colour is sRGB; other types need `color_space`, "srgb" or "linear". Without `intrinsics`,
+    the focal length is half the longer side. `model` is a name, a path or a module in eval mode.
+    """
+    if isinstance(model, PoIntNet):
+        network = model
+        if any(part.training for part in network.modules()):
+            raise ValueError("the model is in training mode; call .eval() first")
+        device = device or next(network.parameters()).device
+    else:
+        device = torch.device(device or "cpu")
+        network = _shipped(SHIPPED[model], device) if model in SHIPPED else load(model).to(device)
+    return decompose_frame(as_frame(rgb, depth, intrinsics, color_space, mask, device), network)
+
+
+@functools.cache
+def _shipped(path: os.PathLike[str], device: torch.device) -> PoIntNet:
+    return load(path).frozen().to(device)
+
+
+@torch.no_grad()
+def decompose_frame(frame: Frame, network: PoIntNet) -> Decomposition:
+    if network.preparation is None:
+        raise ValueError(
+            "weights in the authors' layout expect inputs that pointops does not make (normals as "
+            "0-255 picture values, rescaled inverse depth as z); call the module on such inputs, "
+            "or use a pointops checkpoint"
+        )
+    prepared = prepare_frame(frame, network.preparation)
+    dtype = next(network.parameters()).dtype
+    albedo, shading, light = network(prepared.points.to(dtype), prepared.normals.to(dtype))
+    shading = shading.clamp_(min=0)
+    rows = prepared.sample
+    product = (albedo[rows] * shading[rows]).sum().clamp(min=1e-12)
+    shading *= prepared.points[rows, 3:].sum() / (product * prepared.gain)
+    images = (albedo, shading, prepared.normals, light)
+    albedo, shading, normals, light = (image.unflatten(0, prepared.valid.shape) for image in images)
+    return Decomposition(albedo, shading, normals, light, prepared.valid)

@@ -1,0 +1,87 @@
+"""A user's RGB-D frame, checked and turned into tensors."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Frame(NamedTuple):
+    rgb: Tensor  # (H, W, 3), as stored
+    is_srgb: bool
+    depth: Tensor  # (H, W) uint16 or float32, in any unit
+    intrinsics: Tensor  # (3, 3)
+    mask: Tensor | None  # (H, W) bool
+
+
+def default_intrinsics(height: int, width: int) -> Tensor:
+    """The image centre, and a focal length of half the longer side."""
+    focal = max(height, width) / 2
+    return torch.tensor([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
+
+
+def as_frame(
+    rgb: Any,
+    depth: Any,
+    intrinsics: Any = None,
+    color_space: str | None = None,
+    mask: Any = None,
+    device: torch.device | str | None = None,
+) -> Frame:
+    """Values are checked while they are on the CPU; those already on a GPU are taken on trust."""
+    if depth is None:
+        raise ValueError("this model needs depth")
+    rgb, depth = _as_tensor(rgb), _as_tensor(depth)
+    if rgb.dim() != 3 or rgb.shape[2] != 3 or rgb.numel() == 0:
+        raise ValueError(f"rgb must be (H, W, 3), got {tuple(rgb.shape)}")
+    height, width = rgb.shape[:2]
+    depth = _as_plane(depth, "depth", height, width)
+    if mask is not None:
+        mask = _as_plane(_as_tensor(mask), "mask", height, width) != 0
+    intrinsics = default_intrinsics(height, width) if intrinsics is None else _as_tensor(intrinsics)
+
+    if color_space not in (None, "srgb", "linear"):
+        raise ValueError(f'color_space must be "srgb" or "linear", got {color_space!r}')
+    if color_space is None and rgb.dtype != torch.uint8:
+        raise ValueError(
+            f"{str(rgb.dtype).removeprefix('torch.')} colour can be sRGB or linear: "
+            'pass color_space="srgb" or "linear" (--color-space)'
+        )
+    if rgb.is_cpu and rgb.is_floating_point():
+        finite = rgb.isfinite().all(-1)
+        if not (finite if mask is None else finite | ~mask.cpu()).all():
+            raise ValueError("rgb holds NaN or infinity; leave those pixels out with a mask")
+    depth = depth.float() if depth.is_floating_point() else depth
+    if depth.is_cpu:
+        _require_measured_depth(depth, mask)
+    device = device or depth.device
+    return Frame(
+        rgb.to(device),
+        color_space != "linear",
+        depth.to(device),
+        intrinsics.float(),
+        None if mask is None else mask.to(device),
+    )
+
+
+def _as_tensor(values: Any) -> Tensor:
+    if isinstance(values, Tensor):
+        return values.detach()
+    array = np.asarray(values)
+    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
+
+
+def _as_plane(plane: Tensor, name: str, height: int, width: int) -> Tensor:
+    if plane.shape not in ((height, width), (height, width, 1)):
+        raise ValueError(f"{name} must be {(height, width)} to match rgb, got {tuple(plane.shape)}")
+    return plane.reshape(height, width)
+
+
+def _require_measured_depth(depth: Tensor, mask: Tensor | None) -> None:
+    values = depth.numpy()
+    measured = (values > 0) & (values < (65535 if depth.dtype == torch.uint16 else np.inf))
+    if not (measured if mask is None else measured & mask.cpu().numpy()).any():
+        raise ValueError(
+            "depth has no measured pixel" + ("" if mask is None else " inside the mask")
+        )

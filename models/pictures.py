@@ -1,0 +1,71 @@
+"""8-bit sRGB pictures of frames and results, for people to look at."""
+
+import cv2
+import numpy as np
+
+from pointops.models.decomposition import Decomposition
+
+_PANEL_SIDE = 640  # the longer side of each picture in a grid
+_LABEL_HEIGHT = 34
+_GAP = 4
+
+
+def of_decomposition(result: Decomposition) -> dict[str, np.ndarray]:
+    albedo, shading, normals, light = (layer.numpy() for layer in result[:4])
+    return {
+        "albedo": of_linear(albedo),
+        "shading": of_linear(shading),
+        "normals": of_directions(normals),
+        "light": of_directions(light),
+    }
+
+
+def of_linear(values: np.ndarray) -> np.ndarray:
+    """Albedo and shading have no scale of their own, so they are exposed to fill the range."""
+    lit = values[values > 0]
+    lit = lit[:: lit.size // 50021 + 1] if lit.size else np.ones(1)
+    return to_srgb(values / max(np.quantile(lit, 0.995) / 0.95, np.median(lit) / 0.45))
+
+
+def to_srgb(linear: np.ndarray) -> np.ndarray:
+    linear = linear.astype(np.float32).clip(0, 1)
+    encoded = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return (255 * encoded + 0.5).astype(np.uint8)
+
+
+def of_directions(vectors: np.ndarray) -> np.ndarray:
+    """As in a normal map: red is right, green is up, blue is toward the camera."""
+    return (128 + vectors * np.array([127.5, -127.5, -127.5], np.float32)).astype(np.uint8)
+
+
+def of_image(rgb: np.ndarray, is_srgb: bool) -> np.ndarray:
+    values = rgb / np.float32(np.iinfo(rgb.dtype).max if rgb.dtype.kind == "u" else 1)
+    return (255 * values.clip(0, 1) + 0.5).astype(np.uint8) if is_srgb else of_linear(values)
+
+
+def of_depth(depth: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Near is bright, and holes are black."""
+    nearness = 1 / np.where(valid, depth, np.inf).astype(np.float32)
+    low, high = np.quantile(nearness[valid], [0.01, 0.99])
+    level = ((nearness - low) / max(high - low, 1e-30)).clip(0, 1)
+    colored = cv2.applyColorMap((255 * level).astype(np.uint8), cv2.COLORMAP_VIRIDIS)
+    return colored[..., ::-1] * valid[..., None]
+
+
+def labelled_grid(panels: dict[str, np.ndarray], columns: int) -> np.ndarray:
+    """Pictures of one shape, enough to fill whole rows."""
+    cells = []
+    for label, picture in panels.items():
+        scale = _PANEL_SIDE / max(picture.shape[:2])
+        width, height = (max(round(scale * side), 1) for side in picture.shape[1::-1])
+        cell = np.full(
+            (_LABEL_HEIGHT + height + _GAP, max(width, 120) + 2 * _GAP, 3), 255, np.uint8
+        )
+        resized = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+        cell[_LABEL_HEIGHT:-_GAP, _GAP : _GAP + width] = resized
+        origin = (2 * _GAP, _LABEL_HEIGHT - 9)
+        cv2.putText(
+            cell, label, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.8, (30, 30, 30), 1, cv2.LINE_AA
+        )
+        cells.append(cell)
+    return np.vstack([np.hstack(cells[i : i + columns]) for i in range(0, len(cells), columns)])

@@ -1,0 +1,55 @@
+"""PoInt-Net (Xing, Groh, Karaoglu and Gevers, ICCV Workshops 2023)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pointops.models.preparation import Preparation
+from pointops.nn import Freezable, PointNet
+
+
+class Prediction(NamedTuple):
+    albedo: Tensor
+    shading: Tensor
+    light: Tensor
+
+
+class PoIntNet(Freezable):
+    """Three PointNets: albedo, the direction toward the light, and a shader on light and normal.
+
+    `preparation` says how its inputs are made from a frame; None means that this is unknown.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.albedo = PointNet(6, 3, last_activation="relu")
+        self.light = PointNet(6, 3, last_activation="tanh")
+        self.shader = PointNet(6, 3, last_activation="tanh")
+        self.preparation: Preparation | None = Preparation()
+
+    def forward(
+        self, points: Tensor, normals: Tensor, offsets: Tensor | Sequence[int] | None = None
+    ) -> Prediction:
+        """`points` has x, y, z, r, g, b. A point whose xyz is not finite gets zeros."""
+        if points.shape[-1:] != (6,) or normals.shape != (*points.shape[:-1], 3):
+            raise ValueError(
+                "points must have 6 columns (x, y, z, r, g, b) and normals 3, for the same rows; "
+                f"got {tuple(points.shape)} and {tuple(normals.shape)}"
+            )
+        mask = points[..., :3].isfinite().all(-1)
+        shading, light = self.shade(points, normals, offsets, mask)
+        return Prediction(self.albedo(points, offsets, mask), shading, light)
+
+    def shade(
+        self,
+        points: Tensor,
+        normals: Tensor,
+        offsets: Tensor | Sequence[int] | None = None,
+        mask: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The shading and the light direction."""
+        light = F.normalize(self.light(points, offsets, mask).to(normals.dtype), dim=-1)
+        return self.shader(torch.cat([light, normals], -1), offsets, mask), light

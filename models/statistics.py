@@ -1,0 +1,27 @@
+"""Outlier-resistant statistics of a frame, in fixed shapes so that a GPU never has to be waited for."""
+
+import torch
+from torch import Tensor
+
+SAMPLES = 8192  # a median of this many is within about 1 % of the data's spread
+
+
+def sample_rows(selected: Tensor) -> Tensor:
+    """SAMPLES positions spread over the true entries of a flat mask, repeated if those are few."""
+    counts = selected.cumsum(0)
+    index = torch.arange(SAMPLES, device=selected.device, dtype=torch.float64)
+    # Golden-ratio jitter keeps the stride from locking onto a few image columns.
+    ranks = (index + (index * 0.6180339887).frac()) / SAMPLES * counts[-1]
+    return torch.searchsorted(counts, ranks.long(), right=True).clamp(max=len(counts) - 1)
+
+
+def trimmed_mean(values: Tensor, low: float, high: float) -> Tensor:
+    """The mean along the last dimension of the values between two quantiles."""
+    count = values.shape[-1]
+    return values.sort().values[..., int(low * count) : max(int(high * count), 1)].mean(-1)
+
+
+def brightness(colors: Tensor) -> Tensor:
+    """The mean of (N, 3) colours without their highlights, unless those are all there is."""
+    grey = colors.mean(-1)
+    return torch.maximum(trimmed_mean(grey, 0, 0.95), grey.mean() / 16).clamp(min=1e-30)

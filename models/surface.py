@@ -1,0 +1,74 @@
+"""From raw sensor depth to a smooth surface with a point and a normal at every pixel.
+
+The work is in inverse depth, where planes are flat and stereo noise is even. How hard it smooths
+follows the frame's own roughness, so rendered or scanned depth keeps its detail. Lengths are
+fractions of the image's longer side.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import pointops
+from pointops.models.statistics import sample_rows
+
+_DEPTH_RANGE = 64.0  # depth is clamped to this factor either side of its median
+_DEPTH_REACH = 12 / 640  # widest smoothing step: the blotches of stereo sensors are about this size
+_NORMAL_REACH = 8 / 640
+_EDGE_ROUGHNESS = 8.0  # a bend of this many times the frame's median is an edge
+_SENSOR_ROUGHNESS = 0.004  # relative roughness from which normals get the full blur
+_GRAZING_COSINE = 0.3  # more oblique normals are mostly false pixels between two surfaces
+_GUIDE_CONTRAST = 0.5  # a step of this size in log colour stops the blur
+
+
+def recover_surface(
+    depth: Tensor, intrinsics: Tensor, color: Tensor, mask: Tensor, valid: Tensor, k: int
+) -> tuple[Tensor, Tensor]:
+    """(H, W, 3) points, with a median depth of 1, and unit normals. Outside `mask`: NaN and zero.
+
+    `depth` counts where `valid`, and `color` is linear with a mean near 1/2.
+    """
+    size = max(depth.shape)
+    rows = sample_rows(valid.flatten())
+    inverse = (depth.flatten()[rows].median() / depth).clamp(1 / _DEPTH_RANGE, _DEPTH_RANGE)
+    inverse = pointops.fill_holes(inverse[None], valid)[0].where(mask, torch.nan)
+    roughness = _roughness(inverse, rows, max(round(size * _NORMAL_REACH), 1))
+    inverse = pointops.smooth_planes(
+        inverse, _EDGE_ROUGHNESS * roughness, _steps(size * _DEPTH_REACH)
+    )
+    points, normals = pointops.rgbd_to_cloud(1 / inverse, intrinsics, k=k)
+
+    # Normals are doubtful in holes, at depth edges and next to either. They are replaced from
+    # trusted ones, and the blur then moves the seams onto the image's own edges.
+    xyz, normals = points.permute(2, 0, 1).contiguous(), normals.permute(2, 0, 1).contiguous()
+    toward_camera = -xyz * xyz.square().sum(0).rsqrt()
+    facing = ((normals * toward_camera).sum(0) / _GRAZING_COSINE).clamp(0, 1)
+    trust = facing.square().where(valid, 0)
+    outside = torch.zeros_like(trust).where(mask, torch.nan)[None]
+    surroundings = pointops.guided_blur(trust[None], outside, _steps(size * _NORMAL_REACH / 4))[0]
+    trust = trust * surroundings.square().pow(3)
+    normals = pointops.fill_holes(normals, trust) * (trust + 0.01)
+    guide = (color.permute(2, 0, 1).contiguous() + 0.03).log() / _GUIDE_CONTRAST + outside
+    strength = (roughness / _SENSOR_ROUGHNESS).clamp(max=1).square()
+    normals = pointops.guided_blur(normals, guide, _steps(size * _NORMAL_REACH), strength=strength)
+    normals = normals + 1e-9 * toward_camera  # decides where the frame defines no plane at all
+    normals = (normals * normals.square().sum(0).rsqrt()).nan_to_num(0)
+    return points, normals.permute(1, 2, 0).contiguous()
+
+
+def _roughness(inverse: Tensor, rows: Tensor, step: int) -> Tensor:
+    """The median second difference at the sampled pixels, along rows and columns."""
+    padded = F.pad(inverse, (step,) * 4, value=torch.nan)
+    width = inverse.shape[1]
+    y, x = rows // width + step, rows % width + step
+    bends = torch.cat(
+        [padded[y, x - step] + padded[y, x + step], padded[y - step, x] + padded[y + step, x]]
+    )
+    return (bends - 2 * padded[y, x].repeat(2)).abs().nanmedian().nan_to_num(0)
+
+
+def _steps(reach: float) -> list[int]:
+    """Doubling steps up to `reach` pixels, and back down to smooth what the wide ones leave."""
+    widest = max(round(reach), 1)
+    rising = [2**level for level in range((widest - 1).bit_length())]
+    return [*rising, widest, *reversed(rising[:-1])]

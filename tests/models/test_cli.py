@@ -1,0 +1,132 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from pointops.io import encode_png, read_depth, read_image, read_intrinsics
+from pointops.models import decompose
+from pointops.models.cli import main
+from tests.examples import CAMERA, depth_frame
+
+COMMAND = [
+    "decompose",
+    "rgb.png",
+    "--depth",
+    "depth.png",
+    "--intrinsics",
+    "camera.txt",
+    "--out",
+    "out",
+]
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rgb = torch.randint(256, (30, 40, 3), dtype=torch.uint8).numpy()
+    depth = depth_frame(30, 40).numpy()
+    Path("rgb.png").write_bytes(encode_png(rgb))
+    Path("depth.png").write_bytes(encode_png(depth))
+    np.savetxt("camera.txt", CAMERA)
+    return rgb, depth
+
+
+def exit_of(arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    return stop.value.code
+
+
+def test_writes_pictures_and_says_how_it_read_its_inputs(files, capsys):
+    assert exit_of(COMMAND) == 0
+    names = {path.name for path in Path("out").iterdir()}
+    assert names == {"albedo.png", "shading.png", "normals.png", "light.png", "overview.png"}
+    assert read_image("out/albedo.png").rgb.shape == (30, 40, 3)
+    said = capsys.readouterr().out
+    assert "40x30, 8-bit, read as sRGB" in said and "fx=50 fy=52 cx=19.5 cy=14" in said
+
+
+def test_npy_holds_the_linear_values(files):
+    assert exit_of([*COMMAND, "--format", "npy", "--intrinsics", "50,52,19.5,14"]) == 0
+    expected = decompose(*files, CAMERA)
+    for layer in ("albedo", "shading", "normals", "light"):
+        np.testing.assert_array_equal(np.load(f"out/{layer}.npy"), getattr(expected, layer))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "50 0 19.5\n0 52 14\n0 0 1",
+        "\ufeff# camera\r\n50, 0, 19.5\r\n0, 52, 14\r\n0, 0, 1\r\n\r\n",
+        "[[5e1 0. 19.5]\n [0. 52. 14.]\n [0. 0. 1.]]",
+        "50\t52\t19.5\t14",
+    ],
+)
+def test_intrinsics_as_people_save_them(tmp_path, text):
+    (tmp_path / "camera.txt").write_bytes(text.encode())
+    np.testing.assert_array_equal(read_intrinsics(tmp_path / "camera.txt"), CAMERA)
+
+
+def cut(extension):
+    data = cv2.imencode(extension, read_image("rgb.png").rgb)[1].tobytes()
+    return data[: 3 * len(data) // 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("rgb.png", None, "rgb.png: No such file"),
+        ("depth.png", None, "depth.png: No such file"),
+        ("camera.txt", None, "camera.txt: No such file"),
+        ("rgb.png", lambda: b"", "rgb.png: damaged"),
+        ("rgb.png", lambda: cut(".png"), "rgb.png: damaged"),
+        ("rgb.png", lambda: cut(".jpg"), "rgb.png: damaged"),
+        ("rgb.png", lambda: encode_png(np.ones((30, 40, 3), np.uint16)), "--color-space"),
+        (
+            "depth.png",
+            lambda: encode_png(np.ones((20, 40), np.uint16)),
+            "is 40x20 but rgb.png is 40x30",
+        ),
+        ("depth.png", lambda: encode_png(np.zeros((30, 40), np.uint16)), "no measured pixel"),
+        ("depth.png", lambda: encode_png(np.ones((30, 40), np.uint8)), "8-bit depth"),
+        ("depth.png", lambda: Path("rgb.png").read_bytes(), "colour picture"),
+        ("camera.txt", lambda: b"50 0 19.5", "found 3 numbers"),
+        ("camera.txt", lambda: b"50 0 0 0 52 0 19.5 14 1", "transposed"),
+        ("camera.txt", lambda: b"500 500 320 240", "another size"),
+        ("camera.txt", lambda: Path("rgb.png").read_bytes(), "expected only the numbers"),
+        ("out", lambda: b"", "out: File exists"),
+    ],
+)
+def test_a_bad_file_gets_one_line(files, capfd, name, content, message):
+    Path(name).write_bytes(content()) if content else Path(name).unlink()
+    line = exit_of(COMMAND)
+    assert message in line and "\n" not in line
+    assert capfd.readouterr() == ("", "")
+    assert not Path("out").is_dir()
+
+
+def test_never_replaces_an_input(files):
+    Path("rgb.png").rename("albedo.png")
+    assert "is an input" in exit_of(
+        ["decompose", "albedo.png", "--depth", "depth.png", "--out", "."]
+    )
+    np.testing.assert_array_equal(read_image("albedo.png").rgb, files[0])
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_sensor_frames_have_no_black_holes(data, tmp_path, number):
+    folder = data / f"rgbd/lingbot/{number}"
+    depth = folder / "raw_depth.png"
+    options = ["--depth", depth, "--intrinsics", folder / "intrinsics.txt", "--out", tmp_path]
+    assert exit_of(["decompose", next(folder.glob("rgb.*")), *options]) == 0
+    assert read_image(tmp_path / "shading.png").rgb[read_depth(depth) == 0].min() > 20
+
+
+def test_info_names_the_back_end_in_use(capsys, monkeypatch):
+    monkeypatch.setenv("POINTOPS_CPU", "baseline")
+    assert exit_of(["info"]) == 0
+    assert "CPU, baseline" in capsys.readouterr().out
+    monkeypatch.setenv("POINTOPS_CPU", "avx9")
+    assert "POINTOPS_CPU is 'avx9'" in exit_of(["info"])
