@@ -1,0 +1,104 @@
+import functools
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+import pointops
+from bench.harness import Call, Case, Contestant
+from bench.inputs import Inputs, K
+
+ERROR_MEANING = "largest angle to float64 in degrees, over points with no tie and a clear plane"
+
+
+def cases(inputs: Inputs) -> list[Case]:
+    return [
+        Case(
+            f"{len(cloud):,} shuffled points, k={K}",
+            [
+                Contestant(
+                    "pointops", partial(_ours, cloud), lambda normals: normals.cpu().numpy(), "ours"
+                ),
+                *peers(cloud, inputs),
+            ],
+            angle_error(cloud),
+            ERROR_MEANING,
+        )
+        for cloud in inputs.shuffled_clouds()
+    ]
+
+
+def peers(cloud: np.ndarray, inputs: Inputs) -> list[Contestant]:
+    return [
+        Contestant(
+            "Open3D",
+            partial(_open3d, cloud),
+            lambda result: np.array(result.normals),
+            needs=("open3d",),
+        ),
+        Contestant(
+            "Open3D tensor",
+            partial(_open3d_tensor, cloud),
+            lambda result: result.point.normals.numpy(),
+            needs=("open3d",),
+        ),
+        Contestant(
+            "small_gicp",
+            partial(_small_gicp, cloud, inputs.threads),
+            lambda result: result.normals()[:, :3],
+            needs=("small_gicp",),
+        ),
+    ]
+
+
+def angle_error(cloud: np.ndarray) -> Callable[[np.ndarray], float]:
+    @functools.cache
+    def truth() -> tuple[np.ndarray, np.ndarray]:
+        distances, indices = KDTree(cloud).query(cloud, K + 1, workers=-1)
+        centered = cloud.astype(np.float64)[indices[:, :K]]
+        centered -= centered.mean(1, keepdims=True)
+        values, vectors = np.linalg.eigh(centered.transpose(0, 2, 1) @ centered)
+        untied = distances[:, K] > 1.0001 * distances[:, K - 1]
+        return vectors[..., 0], untied & (values[:, 1] - values[:, 0] > 0.01 * values[:, 2])
+
+    def error(normals: np.ndarray) -> float:
+        expected, clear = truth()
+        sines = np.linalg.norm(np.cross(normals, expected), axis=1)
+        return float(
+            np.degrees(np.arctan2(sines, np.abs((normals * expected).sum(1)) - 1e-30))[clear].max()
+        )
+
+    return error
+
+
+def _ours(cloud: np.ndarray) -> Call:
+    return partial(pointops.estimate_normals, torch.tensor(cloud), K)
+
+
+def _open3d(cloud: np.ndarray) -> Call:
+    import open3d
+
+    points = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(cloud.astype(np.float64)))
+    return lambda: (points.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(K)), points)[1]
+
+
+def _open3d_tensor(cloud: np.ndarray) -> Call:
+    import open3d
+
+    points = open3d.t.geometry.PointCloud(open3d.core.Tensor(cloud))
+    return lambda: (points.estimate_normals(K), points)[1]
+
+
+def _small_gicp(cloud: np.ndarray, threads: int) -> Call:
+    import small_gicp
+
+    points = small_gicp.PointCloud(cloud.astype(np.float64))
+
+    def call() -> object:
+        tree = small_gicp.KdTree(points, num_threads=threads)
+        small_gicp.estimate_normals(points, tree, num_neighbors=K, num_threads=threads)
+        return points
+
+    return call

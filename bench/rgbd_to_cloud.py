@@ -1,0 +1,26 @@
+"""pointops starts from the frame; the peers get its points ready made, and only find normals."""
+
+from functools import partial
+
+import pointops
+from bench.backproject import ours
+from bench.estimate_normals import ERROR_MEANING, angle_error, peers
+from bench.harness import Case, Contestant
+from bench.inputs import Frame, Inputs, K
+
+
+def cases(inputs: Inputs) -> list[Case]:
+    return [_case(frame, inputs) for frame in inputs.frames()]
+
+
+def _case(frame: Frame, inputs: Inputs) -> Case:
+    cloud = frame.cloud()
+    fused = Contestant(
+        "pointops",
+        partial(ours, partial(pointops.rgbd_to_cloud, k=K), frame),
+        lambda result: result.normals.cpu().numpy()[frame.measured()],
+        "ours",
+    )
+    return Case(
+        f"{frame.size}, k={K}", [fused, *peers(cloud, inputs)], angle_error(cloud), ERROR_MEANING
+    )
