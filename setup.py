@@ -2,7 +2,9 @@
 
 import os
 import platform
+import re
 import shlex
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -15,16 +17,16 @@ from setuptools.command.build_ext import build_ext
 CPU_TARGETS: dict[str, list[str]] = {"baseline": []}
 if platform.machine() == "x86_64":
     CPU_TARGETS["avx2"] = ["-mavx2", "-mfma"]
-    CPU_TARGETS["avx512"] = [
-        *CPU_TARGETS["avx2"],
-        *(f"-mavx512{part}" for part in ("f", "vl", "bw", "dq")),
-    ]
+    CPU_TARGETS["avx512"] = ["-mfma", *(f"-mavx512{part}" for part in ("f", "vl", "bw", "dq"))]
+CUDA_ARCHITECTURES = "7.5 8.0 9.0"  # the last also as PTX, which newer cards compile when loaded
 
-# Without contraction every target rounds distances alike, so ties fall the same way. Dropping errno
-# and traps lets loops vectorise and changes no value.
-CXX_FLAGS = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-Wall", "-Icsrc"]
+# Without contraction every back end rounds distances alike, so ties fall the same way. Dropping
+# errno and traps lets loops vectorise and changes no value.
+CXX_FLAGS = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-Wall"]
 CXX_FLAGS += ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 CXX_FLAGS += ["-Wno-maybe-uninitialized", "-Wno-uninitialized"]  # GCC 12 on its own intrinsics
+NVCC_FLAGS = ["-std=c++17", "-O3", "--fmad=false", "--extended-lambda", "--expt-relaxed-constexpr"]
+NVCC_FLAGS += ["-Xcompiler=-fPIC,-fvisibility=hidden"]
 BINDINGS = "csrc/bindings.cpp"
 
 
@@ -32,58 +34,120 @@ def environment_flags(name: str, default: str = "") -> list[str]:
     return shlex.split(os.environ.get(name, default))
 
 
-class NinjaBuild(build_ext):
-    def build_extensions(self) -> None:
-        folder = Path(self.build_temp)
-        folder.mkdir(parents=True, exist_ok=True)
-        with open(folder / "build.ninja", "w") as file:
-            writer = ninja.Writer(file)
-            writer.variable("builddir", ninja.escape(str(folder)))
-            compile_to_out = "$program -MMD -MF $out.d -c $in -o $out"
-            writer.rule("compile", compile_to_out, depfile="$out.d", deps="gcc")
-            writer.rule("link", "$program -shared $in -o $out $libraries")
-            for extension in self.extensions:
-                self.describe(writer, extension, folder / extension.name)
-        subprocess.run([Path(ninja.BIN_DIR, "ninja"), "-f", folder / "build.ninja"], check=True)
-
-    def describe(self, writer: ninja.Writer, extension: Extension, folder: Path) -> None:
-        compiler = environment_flags("CXX", "c++")
-        user_flags = environment_flags("CXXFLAGS")
-        objects = []
-        for source in extension.sources:
-            flags = extension.extra_compile_args
-            if source == BINDINGS:
-                flags = ["-O1", f"-DPOINTOPS_MODULE={extension.name}"]
-                for headers in (pybind11.get_include(), sysconfig.get_path("include")):
-                    flags += ["-isystem", headers]
-            program = [*compiler, *CXX_FLAGS, *flags, *user_flags]
-            objects.append(str(folder / f"{Path(source).name}.o"))
-            writer.build(objects[-1], "compile", source, variables=quoted(program=program))
-        variables = quoted(
-            program=[*compiler, *user_flags],
-            libraries=[*extension.extra_link_args, *environment_flags("LDFLAGS")],
-        )
-        writer.build(self.get_ext_fullpath(extension.name), "link", objects, variables=variables)
-
-
-def quoted(**commands: list[str]) -> dict[str, str]:
-    return {name: ninja.escape(shlex.join(words)) for name, words in commands.items()}
-
-
 def sources(pattern: str) -> list[str]:
     return [BINDINGS, *sorted(str(path) for path in Path().glob(pattern))]
 
 
-def cpu_extension(target: str) -> Extension:
-    return Extension(
-        f"_pointops_cpu_{target}",
-        sources("csrc/cpu/*.cpp"),
-        extra_compile_args=["-fopenmp", *CPU_TARGETS[target]],
-        extra_link_args=["-fopenmp"],
+class Kernels(Extension):
+    """One back end's module, built by the C++ compiler."""
+
+    def compile_command(self, source: str) -> list[str]:
+        flags = ["-x", "c++", *self.extra_compile_args]
+        if source == BINDINGS:
+            flags = ["-O1", f"-DPOINTOPS_MODULE={self.name}"]
+            for headers in (pybind11.get_include(), sysconfig.get_path("include")):
+                flags += ["-isystem", headers]
+        flags += [f"-D{name}" for name, _ in self.define_macros]
+        compiler = environment_flags("CXX", "c++")
+        return [*compiler, *CXX_FLAGS, *flags, "-Icsrc", *environment_flags("CXXFLAGS")]
+
+    def link_command(self) -> list[str]:
+        flags = [*environment_flags("CXXFLAGS"), *environment_flags("LDFLAGS")]
+        return [*environment_flags("CXX", "c++"), *self.extra_link_args, *flags]
+
+
+class CudaKernels(Kernels):
+    """nvcc links the CUDA runtime statically, so the module loads where there is no driver."""
+
+    def __init__(self, nvcc: str) -> None:
+        super().__init__("_pointops_cuda", sources("csrc/cuda/*.cu"))
+        self.nvcc = [nvcc, *architecture_flags()]
+
+    def compile_command(self, source: str) -> list[str]:
+        if source == BINDINGS:
+            return super().compile_command(source)
+        return [*self.nvcc, *NVCC_FLAGS, "-Icsrc", *environment_flags("NVCCFLAGS")]
+
+    def link_command(self) -> list[str]:
+        return [*self.nvcc, "--cudart=static", "--no-device-link"]
+
+
+def architecture_flags() -> list[str]:
+    listed = os.environ.get("TORCH_CUDA_ARCH_LIST") or CUDA_ARCHITECTURES
+    matches = [
+        re.fullmatch(r"(\d+)\.(\d)[af]?(\+PTX)?", word) for word in re.findall(r"[^;\s]+", listed)
+    ]
+    # Images often list cards that are older than the kernels support.
+    numbers = sorted({int(match[1] + match[2]) for match in matches if match} - set(range(75)))
+    if not numbers or not all(matches):
+        raise SystemExit(
+            f'TORCH_CUDA_ARCH_LIST must be like "8.6;9.0", from 7.5 up; got "{listed}"'
+        )
+    targets = [(number, f"sm_{number}") for number in numbers]
+    targets.append((numbers[-1], f"compute_{numbers[-1]}"))
+    return [f"-gencode=arch=compute_{number},code={code}" for number, code in targets]
+
+
+def extensions() -> list[Extension]:
+    found: list[Extension] = [
+        Kernels(
+            f"_pointops_cpu_{target}",
+            sources("csrc/cpu/*.cpp"),
+            define_macros=[("POINTOPS_CPU", None)],
+            extra_compile_args=["-fopenmp", *flags],
+            extra_link_args=["-fopenmp"],
+        )
+        for target, flags in CPU_TARGETS.items()
+    ]
+    folders = [f"{os.environ['CUDA_HOME']}/bin"] if "CUDA_HOME" in os.environ else []
+    nvcc = shutil.which(
+        "nvcc", path=os.pathsep.join([*folders, *os.get_exec_path(), "/usr/local/cuda/bin"])
+    )
+    if nvcc and os.environ.get("POINTOPS_BUILD_CUDA") != "0":
+        found.append(CudaKernels(nvcc))
+    return found
+
+
+class NinjaBuild(build_ext):
+    def build_extensions(self) -> None:
+        build(
+            {self.get_ext_fullpath(module.name): module for module in self.extensions},
+            Path(self.build_temp),
+        )
+
+
+def build(modules: dict[str, Kernels], folder: Path) -> None:
+    """Builds each module at its path, with the objects in `folder`."""
+
+    def program(words: list[str]) -> dict[str, str]:
+        return {"program": ninja.escape(shlex.join(words))}
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "build.ninja", "w") as file:
+        writer = ninja.Writer(file)
+        writer.variable("builddir", ninja.escape(str(folder)))
+        writer.rule(
+            "compile",
+            "$program -MMD -MF $out.d -c $in -o $out",
+            "$in",
+            depfile="$out.d",
+            deps="gcc",
+        )
+        writer.rule("link", "$program -shared $in -o $out", "$out")
+        for path, module in modules.items():
+            objects = [
+                str(folder / module.name / f"{Path(source).name}.o") for source in module.sources
+            ]
+            for source, target in zip(module.sources, objects, strict=True):
+                writer.build(
+                    target, "compile", source, variables=program(module.compile_command(source))
+                )
+            writer.build(path, "link", objects, variables=program(module.link_command()))
+    jobs = os.environ.get("MAX_JOBS", str(os.cpu_count()))
+    subprocess.run(
+        [Path(ninja.BIN_DIR, "ninja"), "-j", jobs, "-f", folder / "build.ninja"], check=True
     )
 
 
-setup(
-    ext_modules=[cpu_extension(target) for target in CPU_TARGETS],
-    cmdclass={"build_ext": NinjaBuild},
-)
+if __name__ == "__main__":
+    setup(ext_modules=extensions(), cmdclass={"build_ext": NinjaBuild})

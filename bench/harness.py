@@ -24,6 +24,7 @@ SUITES = (
     "knn",
     "voxel_downsample",
     "network",
+    "training",
     "frame",
 )
 Call = Callable[[], Any]
@@ -71,7 +72,12 @@ def run_suites(suites: Sequence[str], inputs: Inputs, only: str) -> Iterator[dic
                 with ProcessPoolExecutor(1, context) as pool:
                     job = pool.submit(_measure, suite, case_index, index, inputs)
                 if failure := job.exception():
-                    row["failure"] = f"{type(failure).__name__}: {failure}"[:200]
+                    if contestant.role != "ours" and re.search(
+                        "allocate memory|out of memory", str(failure)
+                    ):
+                        row["skipped"] = "out of memory"
+                    else:
+                        row["failure"] = f"{type(failure).__name__}: {failure}"[:200]
                     continue
                 figures, result = job.result()
                 row |= figures | {"error": case.error(result) if case.error else None}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "tensor.h"
@@ -13,11 +14,18 @@ namespace pointops {
 constexpr int kInterfaceVersion = 1;
 
 struct Context {
-  int threads;
+  int threads;  // CPU
+  int device;   // CUDA, as are the rest
+  uintptr_t stream;
+  std::function<uintptr_t(int64_t bytes)> allocate;  // scratch that lasts until the op returns
 };
 
+// The operands of the layers' products on CUDA. Sums are float32, and the CPU always uses kFloat32.
+enum Precision { kFloat32, kTf32, kFloat16, kBFloat16 };
+constexpr int kMaxLayers = 16;  // of one call, so that a stack fits a CUDA kernel's parameters
+
 // depth (B, H, W) uint16 or T; intrinsics (B or 1, 3, 3) T; rgb (B, H, W, 3) uint8, uint16, T or
-// None; points (B, H, W, 3 or 6) T.
+// None; points (B, H, W, 3 or 6) T. A single camera matrix may be in host memory.
 void backproject(const Context& context, const Tensor& depth, const Tensor& intrinsics,
                  const Tensor& rgb, double depth_scale, bool linearize, const Tensor& points);
 
@@ -62,11 +70,52 @@ void group_rows(const Context& context, const Tensor& x, const Tensor& offsets, 
 // between layers. result (B, N, out) is zero in rows that `order` omits.
 void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& order,
                 const std::vector<Tensor>& weights, const std::vector<Tensor>& biases,
-                bool last_relu, const Tensor& result);
+                bool last_relu, int precision, const Tensor& result);
 
-// The maximum of shared_mlp over each cloud; zero for a cloud with no rows. pooled (clouds, out).
+// pooled (clouds, out) is the maximum of shared_mlp over each cloud, or zero if it has no rows.
+// winners (clouds, out) int32 is the first row, within the cloud, that has the largest sum, or -1.
 void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offsets,
                     const Tensor& order, const std::vector<Tensor>& weights,
-                    const std::vector<Tensor>& biases, bool last_relu, const Tensor& pooled);
+                    const std::vector<Tensor>& biases, bool last_relu, int precision,
+                    const Tensor& pooled, const Tensor& winners);
+
+// Training. Rows here may also be bfloat16 or, on CUDA, float16, and masked rows come out as zeros.
+// A `norm` is float32 rows of centre, scale and shift, and means (z - centre) scale + shift.
+
+// result = relu?(norm(z)) + addend, with z's type or float32. addend is like z or None;
+// norm (clouds or 1, 3, C); sums (clouds, 2, C) float64 are those of result and of its square.
+void affine(const Context& context, const Tensor& z, const Tensor& offsets, const Tensor& mask,
+            const Tensor& addend, const Tensor& norm, bool relu, const Tensor& result,
+            const Tensor& sums);
+
+// With g the gradient that passes the ReLU: z_gradient = g scale, and sums (1, 2, C) float64 are
+// those of g and of g (z - centre). z is (1, N, C); norm (1, 3, C).
+void affine_backward(const Context& context, const Tensor& z, const Tensor& mask,
+                     const Tensor& gradient, const Tensor& norm, bool relu,
+                     const Tensor& z_gradient, const Tensor& sums);
+
+// The gradient (clouds, out) of a pooled linear layer reaches only its winners: adds it to
+// x_gradient and writes weight_gradient (out, in). All are float32.
+void pool_backward(const Context& context, const Tensor& x, const Tensor& offsets,
+                   const Tensor& winners, const Tensor& weight, const Tensor& gradient,
+                   const Tensor& x_gradient, const Tensor& weight_gradient);
+
+#ifdef POINTOPS_CPU
+// A float32 training layer in one pass; elsewhere Python puts torch's matrix product between
+// affines. z = relu?(norm(x)) weight^T + bias; norm (3, in); sums (2, out) float64 of z and of its
+// square.
+void linear_forward(const Context& context, const Tensor& x, const Tensor& offsets,
+                    const Tensor& mask, const Tensor& order, const Tensor& norm, bool relu,
+                    const Tensor& weight, const Tensor& bias, const Tensor& z, const Tensor& sums);
+
+// The full gradient of z is gradient + z_norm(z), where `gradient` may be None. The weight and its
+// gradient are transposed, (in, out). x_gradient and sums (2, in) are as in affine_backward; the
+// weight and x_gradient may both be None. bias_gradient (clouds, out).
+void linear_backward(const Context& context, const Tensor& x, const Tensor& offsets,
+                     const Tensor& mask, const Tensor& order, const Tensor& norm, bool relu,
+                     const Tensor& weight, const Tensor& z, const Tensor& gradient,
+                     const Tensor& z_norm, const Tensor& x_gradient, const Tensor& sums,
+                     const Tensor& weight_gradient, const Tensor& bias_gradient);
+#endif
 
 }  // namespace pointops

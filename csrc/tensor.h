@@ -10,7 +10,20 @@
 
 namespace pointops {
 
-enum class DType { kBool, kUInt8, kUInt16, kInt32, kInt64, kFloat32, kFloat64 };
+enum class DType {
+  kBool,
+  kUInt8,
+  kUInt16,
+  kInt32,
+  kInt64,
+  kFloat16,
+  kBFloat16,
+  kFloat32,
+  kFloat64
+};
+
+struct Float16;
+struct BFloat16;
 
 template <class T>
 constexpr DType dtype_of() {
@@ -19,12 +32,15 @@ constexpr DType dtype_of() {
   if constexpr (std::is_same_v<T, uint16_t>) return DType::kUInt16;
   if constexpr (std::is_same_v<T, int32_t>) return DType::kInt32;
   if constexpr (std::is_same_v<T, int64_t>) return DType::kInt64;
+  if constexpr (std::is_same_v<T, Float16>) return DType::kFloat16;
+  if constexpr (std::is_same_v<T, BFloat16>) return DType::kBFloat16;
   if constexpr (std::is_same_v<T, float>) return DType::kFloat32;
   if constexpr (std::is_same_v<T, double>) return DType::kFloat64;
 }
 
 struct Tensor {
   bool given = false;  // false for Python's None, whose data is null
+  bool on_host = true;
   void* data = nullptr;
   DType dtype = DType::kFloat32;
   int rank = 0;

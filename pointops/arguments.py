@@ -21,6 +21,12 @@ class Batch(NamedTuple):
     def clouds(self) -> int:
         return self.rows.shape[0] if self.offsets is None else self.offsets.shape[0] - 1
 
+    def starts(self) -> Tensor:
+        """Offsets into the flattened rows, also for an even batch."""
+        if self.offsets is not None:
+            return self.offsets
+        return torch.arange(self.clouds + 1, device=self.rows.device) * self.rows.shape[1]
+
     def check_offsets(self, name: str = "offsets") -> None:
         """Reads the offsets' values, so it belongs inside an op, out of a compiler's sight."""
         count = self.rows.shape[1]

@@ -72,12 +72,54 @@ def _load(name: str) -> ModuleType:
     return module
 
 
-def launch(kernel: str, first: torch.Tensor, *arguments: object) -> None:
-    """Calls a function of csrc/ops.h on the device of its first tensor."""
-    if first.device.type != "cpu":
+def cuda_is_built() -> bool:
+    return importlib.util.find_spec("_pointops_cuda") is not None
+
+
+def default_device() -> torch.device:
+    """The current GPU if the kernels can run on it, and otherwise the CPU."""
+    if (
+        cuda_is_built()
+        and torch.cuda.is_available()
+        and torch.cuda.get_device_capability() >= (7, 5)
+    ):
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
+def kernels_for(device: torch.device) -> ModuleType:
+    if device.type == "cpu":
+        return _load(f"_pointops_cpu_{cpu_target()}")
+    if device.type != "cuda":
         raise RuntimeError(
-            f"pointops has no kernels for {first.device.type} tensors; "
+            f"pointops has no kernels for {device.type} tensors; "
             "move them to the CPU or wrap the call in `with pointops.use_reference():`"
         )
-    module = _load(f"_pointops_cpu_{cpu_target()}")
-    getattr(module, kernel)(module.Context(torch.get_num_threads()), first, *arguments)
+    try:
+        return _load("_pointops_cuda")
+    except ModuleNotFoundError:
+        raise RuntimeError(
+            f"pointops was built without CUDA kernels; put nvcc on PATH or set CUDA_HOME, then {_REINSTALL}"
+        ) from None
+
+
+def runs_cpu_kernels(tensor: torch.Tensor) -> bool:
+    return tensor.is_cpu
+
+
+def launch(kernel: str, first: torch.Tensor, *arguments: object) -> None:
+    """Calls a function of csrc/ops.h on the device of its first tensor, and on its current stream."""
+    module = kernels_for(first.device)
+    scratch = []  # the allocator frees in stream order, so it need only outlive the launches
+
+    def allocate(size: int) -> int:
+        scratch.append(first.new_empty(size, dtype=torch.uint8))
+        return scratch[-1].data_ptr()
+
+    function = getattr(module, kernel)
+    if first.is_cpu:
+        function(module.Context(torch.get_num_threads(), 0, 0, allocate), first, *arguments)
+        return
+    with torch.cuda.device(first.device):
+        stream = torch.cuda.current_stream().cuda_stream
+        function(module.Context(0, first.get_device(), stream, allocate), first, *arguments)

@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_map_only
 
 import pointops
 from pointops.backend import CPU_TARGETS, usable_cpu_targets
+from tests.emulator import build as emulator
 
 
 def pytest_addoption(parser):
@@ -40,14 +41,37 @@ def _selected(request, monkeypatch):
         if name not in usable_cpu_targets():
             pytest.skip(f"this processor has no {name}")
         monkeypatch.setenv("POINTOPS_CPU", name)
+    elif name == "emulated":
+        if "avx2" not in usable_cpu_targets():
+            pytest.skip("the emulator needs x86-64 with AVX2")
+        emulated = emulator.module()
+        monkeypatch.setattr(pointops.backend, "kernels_for", lambda device: emulated)
+        monkeypatch.setattr(pointops.backend, "runs_cpu_kernels", lambda tensor: False)
+    small = name in ("reference", "emulated") or request.config.getoption("--small")
     # In this mode torch fills new tensors with NaN, so an element that no kernel writes shows.
     torch.use_deterministic_algorithms(True, warn_only=True)
     with pointops.use_reference(name == "reference"):
-        yield Backend(name, "cpu", name == "reference" or request.config.getoption("--small"))
+        yield Backend(name, "cuda" if name == "cuda" else "cpu", small)
     torch.use_deterministic_algorithms(False)
 
 
-KERNELS = [*CPU_TARGETS]
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+
+CUDA = [
+    pytest.param("emulated", marks=pytest.mark.emulated),
+    pytest.param("cuda", marks=pytest.mark.gpu),
+]
+KERNELS = [*CPU_TARGETS, *CUDA]
+
+
+@pytest.fixture(params=CUDA)
+def cuda(request, monkeypatch):
+    """The CUDA kernels, emulated and on a GPU."""
+    with _selected(request, monkeypatch) as backend:
+        yield backend
 
 
 @pytest.fixture(params=KERNELS)
@@ -79,6 +103,12 @@ def threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+@pytest.fixture(autouse=True)
+def _on_the_cpu_unless_asked(request, monkeypatch):
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr(pointops.backend, "default_device", lambda: torch.device("cpu"))
 
 
 @pytest.fixture(scope="session")

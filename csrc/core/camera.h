@@ -10,12 +10,22 @@ template <class T>
 struct Camera {
   T fx, skew, cx, fy, cy;
 
+  Camera() = default;
   POINTOPS_INLINE explicit Camera(const T* matrix)
       : fx(matrix[0]), skew(matrix[1]), cx(matrix[2]), fy(matrix[4]), cy(matrix[5]) {}
 
   // The ray through pixel (u, v) is (ray_x, ray_y, 1).
   POINTOPS_INLINE T ray_y(T v) const { return (v - cy) / fy; }
   POINTOPS_INLINE T ray_x(T u, T ray_y) const { return (u - cx - skew * ray_y) / fx; }
+
+  // No point seen `pixels` or more columns or rows away from pixel (u, v) is nearer than this to
+  // the point at depth z there: the distance to the nearest of the four planes that bound the
+  // window.
+  POINTOPS_INLINE T window_clearance(T u, T v, T z, T pixels) const {
+    const T across = abs(u - cx) + pixels, down = abs(v - cy) + pixels;
+    return z * pixels /
+           sqrt(larger(fx * fx + skew * skew + across * across, fy * fy + down * down));
+  }
 };
 
 // z, or NaN for a hole: uint16 0 or 65535, or a float that is not positive and finite.

@@ -38,4 +38,27 @@ struct MortonGrid {
   }
 };
 
+// Ranks the coarsest power-of-two grid that separates two coordinates: -1 if they are equal.
+template <class T>
+POINTOPS_INLINE int dividing_level(T a, T b) {
+  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  constexpr int kMantissa = sizeof(T) == 4 ? 23 : 52;
+  if (a == b) return -1;
+  if ((a < 0) != (b < 0)) return INT32_MAX;
+  const Bits x = bit_cast<Bits>(abs(a)), y = bit_cast<Bits>(abs(b));
+  const int exponent = larger(int(larger(x, y) >> kMantissa), 1);
+  return exponent + smaller(highest_bit(x ^ y), kMantissa);
+}
+
+// Morton order at unlimited resolution, with no box and no codes: the axis on which the points part
+// first decides. Negative if a comes first, and zero if they are equal.
+template <class T>
+POINTOPS_INLINE int compare_in_morton_order(const Xyz<T>& a, const Xyz<T>& b) {
+  const int x = dividing_level(a.x, b.x), y = dividing_level(a.y, b.y),
+            z = dividing_level(a.z, b.z);
+  const T first = z >= larger(x, y) ? a.z : y >= x ? a.y : a.x;
+  const T second = z >= larger(x, y) ? b.z : y >= x ? b.y : b.x;
+  return (first > second) - (first < second);
+}
+
 }  // namespace pointops

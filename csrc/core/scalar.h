@@ -10,9 +10,15 @@
 
 #ifdef __CUDACC__
 #define POINTOPS_INLINE __host__ __device__ __forceinline__
-#define POINTOPS_UNROLL _Pragma("unroll")
 #else
 #define POINTOPS_INLINE inline __attribute__((always_inline))
+#endif
+
+#if defined(__CUDA_ARCH__)
+#define POINTOPS_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__) || defined(__SANITIZE_ADDRESS__)
+#define POINTOPS_UNROLL  // speed is no object, and instrumenting unrolled code takes minutes
+#else
 #define POINTOPS_UNROLL _Pragma("GCC unroll 32")
 #endif
 
@@ -51,6 +57,26 @@ POINTOPS_INLINE To bit_cast(const From& value) {
   To result;
   memcpy(static_cast<void*>(&result), &value, sizeof(To));
   return result;
+}
+
+// Its position; `bits` is not zero.
+template <class Bits>
+POINTOPS_INLINE int highest_bit(Bits bits) {
+#ifdef __CUDA_ARCH__
+  return sizeof(Bits) == 4 ? 31 - __clz(int(bits)) : 63 - __clzll(bits);
+#else
+  return 63 - __builtin_clzll(bits);
+#endif
+}
+
+// Integers that sort as the floats do, and back.
+POINTOPS_INLINE uint32_t sortable(float value) {
+  const uint32_t bits = bit_cast<uint32_t>(value);
+  return bits ^ (uint32_t(int32_t(bits) >> 31) | 0x80000000);
+}
+
+POINTOPS_INLINE float from_sortable(uint32_t key) {
+  return bit_cast<float>(key ^ (key >> 31 ? 0x80000000 : 0xffffffff));
 }
 
 POINTOPS_INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -49,4 +49,11 @@ POINTOPS_INLINE void keep_smallest(Key* best, Key* rest) {
   sort_bitonic<N>(best);
 }
 
+// Puts one key into a sorted list, dropping the largest.
+template <int N, class Key>
+POINTOPS_INLINE void insert_key(Key* best, Key key) {
+  POINTOPS_UNROLL
+  for (int i = 0; i < N; ++i) order(best[i], key);
+}
+
 }  // namespace pointops

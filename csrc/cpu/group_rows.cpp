@@ -14,12 +14,6 @@ struct Span {
   int64_t count;
 };
 
-// Integers that sort as the floats do.
-uint32_t sortable(float value) {
-  const uint32_t bits = bit_cast<uint32_t>(value);
-  return bits ^ (uint32_t(int32_t(bits) >> 31) | 0x80000000);
-}
-
 // Moves the `rank` smallest words to the front: quickselect with a branch-free partition.
 void select_smallest(Span span, int64_t rank) {
   constexpr int kUnluckyRounds = 48;  // after these, the library's bounded algorithm takes over

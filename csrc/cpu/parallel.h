@@ -74,6 +74,25 @@ void parallel_rows(int threads, int64_t rows, int64_t width, Body&& body) {
   });
 }
 
+// The share of each cloud that falls to one of `parts` of all rows: body(cloud, begin, end),
+// counted within the cloud and divided on multiples of `multiple`. No other part has the same cloud
+// + part, so that can number partial sums, which then add up in a fixed order.
+template <class Body>
+void clouds_in_part(const Clouds& clouds, const Parts& parts, int64_t part, int64_t multiple,
+                    Body&& body) {
+  const int64_t first = parts.begin(part), last = parts.begin(part + 1);
+  if (first == last) return;
+  for (int64_t cloud = clouds.cloud_of(first); cloud < clouds.count && clouds.begin(cloud) < last;
+       ++cloud) {
+    const auto within = [&](int64_t row) {
+      return std::min(
+          ceil_div(std::max<int64_t>(row - clouds.begin(cloud), 0), multiple) * multiple,
+          clouds.size(cloud));
+    };
+    body(cloud, within(first), within(last));
+  }
+}
+
 // body(cloud, threads). A cloud with more than half a thread's share of the rows gets every thread
 // in turn; the others get one each.
 template <class Body>

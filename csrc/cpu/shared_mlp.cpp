@@ -8,7 +8,7 @@ namespace pointops {
 
 void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& order,
                 const std::vector<Tensor>& weights, const std::vector<Tensor>& biases,
-                bool last_relu, const Tensor& result) {
+                bool last_relu, int, const Tensor& result) {
   constexpr int64_t kTaskTiles = 4;  // keeps the task counter quiet for the smallest stacks
   const Stack stack(weights, biases);
   const Clouds clouds = clouds_of(x, offsets);
@@ -24,7 +24,7 @@ void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, 
 
     parallel_workers(threads, ceil_div(listed.tiles(), kTaskTiles), [&](Tasks& tasks) {
       const Tiles scratch(3, stack.widest_input());
-      const Buffer<TileRow> outputs(width);
+      const Buffer<TileRow> outputs(padded_width(width));
       const auto finish = [&](int unit, const TileRow& sums) {
         for (int v = 0; v < kTileVectors; ++v) {
           outputs[unit].vectors[v] = larger(floor, sums.vectors[v] + Floats(last.bias[unit]));
@@ -37,9 +37,11 @@ void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, 
           Tile hidden = scratch[2];
           stack.run_hidden(cloud, in, rows, listed.tile_size(tile), scratch, hidden);
           multiply(hidden, last.outputs, [&](int unit) { return last.row(unit); }, finish);
-          for (int point = 0; point < listed.tile_size(tile); ++point) {
-            float* row = out + rows[point] * width;
-            for (int64_t unit = 0; unit < width; ++unit) row[unit] = outputs[unit].values()[point];
+          for (const Columns part : Panels(width)) {
+            Panel panel;
+            transpose(&outputs[part.first], panel);
+            for (int point = 0; point < listed.tile_size(tile); ++point)
+              part.store(panel[point], out + rows[point] * width);
           }
         }
       }

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "core/pool.h"
 #include "cpu/parallel.h"
 #include "cpu/stack.h"
 #include "ops.h"
@@ -19,7 +20,12 @@ namespace {
 // With fewer tiles, bounding costs more than it can save.
 constexpr int64_t kFewestTilesToPrune = 16;
 
-float max_or_nan(float a, float b) { return a != a || a > b ? a : b; }
+// A tile of features, and the rows that its lanes hold.
+struct Features {
+  Tile tile;
+  const int32_t* rows;
+  int count;
+};
 
 // Row u is [W[u], |W[u]|].
 Buffer<float> bounding_weights(const Layer& layer) {
@@ -37,6 +43,7 @@ class Pool {
  public:
   explicit Pool(const Layer& layer)
       : layer_(layer),
+        keys_(layer.outputs, kEmptyPool),
         maxima_(layer.outputs, -INFINITY),
         candidates_(layer.outputs),
         ranges_(1, 2 * int64_t(layer.inputs)),
@@ -44,20 +51,17 @@ class Pool {
         hopeful_(layer.outputs),
         hopeful_tiles_(layer.outputs) {}
 
-  const std::vector<float>& maxima() const { return maxima_; }
+  const std::vector<PoolKey>& keys() const { return keys_; }
 
-  void add_dense(const Tile& tile) {
+  void add_dense(const Features& tile) {
     std::iota(candidates_.data(), candidates_.data() + layer_.outputs, 0);
     evaluate(tile, layer_.outputs);
   }
 
-  void add_pruned(const Tile* tiles, int count, const float* bounding) {
+  void add_pruned(const Features* tiles, int count, const float* bounding) {
     int hopeful = 0;
     const auto keep_hopeful = [&](int unit, const TileRow& bounds) {
-      uint32_t bits = 0;
-      for (int v = 0; v < kTileVectors; ++v) {
-        bits |= lane_bits(~(bounds.vectors[v] <= Floats(maxima_[unit]))) << (v * Floats::kLanes);
-      }
+      const uint32_t bits = bounds.not_below(Floats(maxima_[unit]));
       hopeful_[hopeful] = unit, hopeful_tiles_[hopeful] = bits, bounds_[hopeful] = bounds;
       hopeful += bits != 0;
     };
@@ -75,7 +79,7 @@ class Pool {
       for (int j = 0; j < listed; ++j) {  // the tiles before this one may have raised the maxima
         const int i = candidates_[j], unit = hopeful_[i];
         candidates_[candidates] = unit;
-        candidates += !(bounds_[i].values()[tile] <= maxima_[unit]);
+        candidates += !(bounds_[i].values()[tile] < maxima_[unit]);
       }
       evaluate(tiles[tile], candidates);
     }
@@ -84,22 +88,22 @@ class Pool {
  private:
   // The tile whose lane i is [c, r] of tiles[i]. A NaN or infinity makes r NaN, which prunes
   // nothing.
-  Tile ranges_of(const Tile* tiles, int count) {
+  Tile ranges_of(const Features* tiles, int count) {
     const int inputs = layer_.inputs;
     const float rounding = 2 * (inputs + 4) * kEpsilon<float>;
     Tile ranges = ranges_[0];
     std::fill_n(ranges.rows[0].values(), 2 * int64_t(inputs) * kTilePoints, 0.f);
     std::fill_n(ranges.live_units, 2 * int64_t(inputs), 0);
     for (int lane = 0; lane < count; ++lane) {
-      for (int i = 0; i < tiles[lane].live; ++i) {
-        const Floats* values = tiles[lane].rows[i].vectors;
+      for (int i = 0; i < tiles[lane].tile.live; ++i) {
+        const Floats* values = tiles[lane].tile.rows[i].vectors;
         Floats lows = values[0], highs = values[0], sum = values[0];
         for (int v = 1; v < kTileVectors; ++v) {
           lows = smaller(lows, values[v]), highs = larger(highs, values[v]), sum = sum + values[v];
         }
         const float low = smallest_lane(lows), high = largest_lane(highs);
         const float radius = 0.5f * (high - low) + rounding * larger(-low, high);
-        const int unit = tiles[lane].live_units[i];
+        const int unit = tiles[lane].tile.live_units[i];
         ranges.rows[unit].values()[lane] = 0.5f * low + 0.5f * high;
         ranges.rows[inputs + unit].values()[lane] =
             any(sum != sum) || !is_finite(radius) ? NAN : radius;
@@ -114,22 +118,28 @@ class Pool {
     return ranges;
   }
 
-  void evaluate(const Tile& tile, int candidates) {
+  void evaluate(const Features& features, int candidates) {
     const auto raise = [&](int i, const TileRow& sums) {
-      float& maximum = maxima_[candidates_[i]];
-      Floats highs = sums.vectors[0];
-      IntVec<float> nan = highs != highs;
-      for (int v = 1; v < kTileVectors; ++v) {
-        highs = larger(highs, sums.vectors[v]);
-        nan = nan | (sums.vectors[v] != sums.vectors[v]);
+      const int unit = candidates_[i];
+      Floats highs(maxima_[unit]);
+      uint32_t contenders = sums.not_below(highs);
+      if (!contenders) return;
+      for (const Floats& values : sums.vectors) highs = larger(values, highs);
+      for (contenders = sums.not_below(Floats(largest_lane(highs))); contenders;
+           contenders &= contenders - 1) {
+        const int lane = __builtin_ctz(contenders);
+        keys_[unit] = larger(
+            keys_[unit],
+            pool_key(sums.values()[lane], features.rows[std::min(lane, features.count - 1)]));
       }
-      maximum = any(nan) ? NAN : larger(largest_lane(highs), maximum);
+      maxima_[unit] = pool_maximum(keys_[unit]);
     };
-    multiply(tile, candidates, [&](int i) { return layer_.row(candidates_[i]); }, raise);
+    multiply(features.tile, candidates, [&](int i) { return layer_.row(candidates_[i]); }, raise);
   }
 
   const Layer layer_;
-  std::vector<float> maxima_;
+  std::vector<PoolKey> keys_;
+  std::vector<float> maxima_;  // of keys_
   Buffer<int32_t> candidates_;
   Tiles ranges_;
   // For each unit that some tile may raise: its bounds, its number, and those tiles as bits.
@@ -149,16 +159,15 @@ int64_t scattering_step(int64_t count) {
 
 void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offsets,
                     const Tensor& order, const std::vector<Tensor>& weights,
-                    const std::vector<Tensor>& biases, bool last_relu, const Tensor& pooled) {
+                    const std::vector<Tensor>& biases, bool last_relu, int, const Tensor& pooled,
+                    const Tensor& winners) {
   const Stack stack(weights, biases);
   const Clouds clouds = clouds_of(x, offsets);
   parallel_clouds(context.threads, clouds, [&](int64_t cloud, int threads) {
     const ListedRows listed(order, clouds, cloud);
     const Layer last = stack.layer(stack.depth() - 1, cloud);
     const float* in = x.as<float>() + clouds.begin(cloud) * x.size(2);
-    float* out = pooled.as<float>() + cloud * last.outputs;
-    std::fill_n(out, last.outputs, listed.count ? -INFINITY : 0.f);
-    if (listed.count == 0) return;
+    std::vector<PoolKey> keys(last.outputs, kEmptyPool);
 
     const bool prune = listed.tiles() >= kFewestTilesToPrune * threads;
     const Buffer<float> bounding = prune ? bounding_weights(last) : Buffer<float>();
@@ -171,22 +180,24 @@ void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offse
       const Tiles scratch(2, stack.widest_input()), features(task_tiles, last.inputs);
       Pool pool(last);
       for (int64_t task; tasks.take(task);) {
-        Tile tiles[kTilePoints];
+        Features tiles[kTilePoints];
         int count = 0;
-        for (int64_t tile = task * step % task_count; tile < listed.tiles();
-             tile += task_count, ++count) {
-          tiles[count] = features[count];
-          stack.run_hidden(cloud, in, listed.tile_rows(tile), listed.tile_size(tile), scratch,
-                           tiles[count]);
+        for (int64_t tile = task * step % task_count; tile < listed.tiles(); tile += task_count) {
+          Features& next =
+              tiles[count] = {features[count], listed.tile_rows(tile), listed.tile_size(tile)};
+          stack.run_hidden(cloud, in, next.rows, next.count, scratch, next.tile);
+          ++count;
         }
-        prune ? pool.add_pruned(tiles, count, bounding.data()) : pool.add_dense(tiles[0]);
+        if (count > 0)
+          prune ? pool.add_pruned(tiles, count, bounding.data()) : pool.add_dense(tiles[0]);
       }
       const std::lock_guard<std::mutex> lock(mutex);
       for (int unit = 0; unit < last.outputs; ++unit)
-        out[unit] = max_or_nan(out[unit], pool.maxima()[unit]);
+        keys[unit] = larger(keys[unit], pool.keys()[unit]);
     });
-    for (int unit = 0; unit < last.outputs; ++unit) {
-      out[unit] = larger(last_relu ? 0.f : -INFINITY, out[unit] + last.bias[unit]);
+    for (int64_t unit = 0, i = cloud * last.outputs; unit < last.outputs; ++unit, ++i) {
+      finish_pool(keys[unit], last.bias[unit], last_relu, pooled.as<float>()[i],
+                  winners.as<int32_t>()[i]);
     }
   });
 }

@@ -3,6 +3,8 @@
 // function compiled for a wider target can leak into a narrower one.
 #pragma once
 
+#include <utility>
+
 #include "core/scalar.h"
 
 #if defined(__AVX512F__)
@@ -150,6 +152,53 @@ template <class T>
 POINTOPS_INLINE Vec<T> sqrt(Vec<T> a) {
   for (int lane = 0; lane < a.kLanes; ++lane) a.raw[lane] = std::sqrt(a[lane]);
   return a;
+}
+
+// The first `count` lanes, which may be none or more than all. The others load as zeros.
+POINTOPS_INLINE Vec<float> load_first(const float* address, int count) {
+  if (count >= Vec<float>::kLanes) return Vec<float>::load(address);
+#ifdef __AVX512F__
+  return _mm512_maskz_loadu_ps(__mmask16((1 << larger(count, 0)) - 1), address);
+#else
+  Vec<float> values(0.f);
+  for (int lane = 0; lane < count; ++lane) values.raw[lane] = address[lane];
+  return values;
+#endif
+}
+
+POINTOPS_INLINE void store_first(Vec<float> values, float* address, int count) {
+  if (count >= values.kLanes) return values.store(address);
+  for (int lane = 0; lane < count; ++lane) address[lane] = values[lane];
+}
+
+// The lanes of the lower (Half = 0) or upper halves of a and b, alternately.
+template <int Half, int... Lane>
+POINTOPS_INLINE Vec<float> interleave(Vec<float> a, Vec<float> b,
+                                      std::integer_sequence<int, Lane...>) {
+  constexpr int kLanes = sizeof...(Lane);
+#ifdef __clang__
+  return __builtin_shufflevector(a.raw, b.raw, ((Half * kLanes + Lane) / 2 + Lane % 2 * kLanes)...);
+#else
+  return __builtin_shuffle(a.raw, b.raw,
+                           IntVec<float>::Raw{((Half * kLanes + Lane) / 2 + Lane % 2 * kLanes)...});
+#endif
+}
+
+// A square of lanes: log2(lanes) perfect shuffles swap its rows and columns.
+POINTOPS_INLINE void transpose(Vec<float> (&square)[Vec<float>::kLanes]) {
+  constexpr int kLanes = Vec<float>::kLanes;
+  constexpr auto kAll = std::make_integer_sequence<int, kLanes>();
+  POINTOPS_UNROLL
+  for (int round = 0; round < __builtin_ctz(kLanes); ++round) {
+    Vec<float> next[kLanes];
+    POINTOPS_UNROLL
+    for (int i = 0; i < kLanes / 2; ++i) {
+      next[2 * i] = interleave<0>(square[i], square[i + kLanes / 2], kAll);
+      next[2 * i + 1] = interleave<1>(square[i], square[i + kLanes / 2], kAll);
+    }
+    POINTOPS_UNROLL
+    for (int i = 0; i < kLanes; ++i) square[i] = next[i];
+  }
 }
 
 // Folds a raw vector of Ts in halves with `combine`, which takes two raw vectors or two scalars.

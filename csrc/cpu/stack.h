@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/clouds.h"
-#include "cpu/tile.h"
+#include "cpu/panel.h"
 
 namespace pointops {
 
@@ -51,28 +51,26 @@ class Stack {
 
  private:
   static void load(const float* x, int64_t columns, const int32_t* rows, int count, Tile& tile) {
-    for (int point = 0; point < kTilePoints; ++point) {
-      const float* row = x + rows[std::min(point, count - 1)] * columns;
-      for (int64_t column = 0; column < columns; ++column)
-        tile.rows[column].values()[point] = row[column];
+    tile.live = 0;
+    for (const Columns part : Panels(columns)) {
+      Panel panel;
+      for (int point = 0; point < kTilePoints; ++point)
+        panel[point] = part.load(x + rows[std::min(point, count - 1)] * columns);
+      append_units(panel, part, tile);
     }
-    for (tile.live = 0; tile.live < columns; ++tile.live) tile.live_units[tile.live] = tile.live;
   }
 
-  static void run_relu_layer(const Layer layer, const Tile in, Tile& out) {
-    int live = 0;
-    const auto activate = [&, out](int unit, const TileRow& sums) {
-      Floats total(0.f);  // zero only if every point's activation is; NaN passes through
-      for (int v = 0; v < kTileVectors; ++v) {
-        const Floats activation = larger(Floats(0.f), sums.vectors[v] + Floats(layer.bias[unit]));
-        out.rows[live].vectors[v] = activation;
-        total = total + activation;
+  static void run_relu_layer(const Layer layer, const Tile in, Tile& result) {
+    Tile out{result.rows, result.live_units, 0};
+    const auto activate = [&](int unit, const TileRow& sums) {
+      for (int v = 0; v < kTileVectors; ++v) {  // NaN passes through
+        out.rows[out.live].vectors[v] =
+            larger(Floats(0.f), sums.vectors[v] + Floats(layer.bias[unit]));
       }
-      out.live_units[live] = unit;
-      live += any(total != Floats(0.f));
+      out.keep_if_live(unit);
     };
     multiply(in, layer.outputs, [&](int unit) { return layer.row(unit); }, activate);
-    out.live = live;
+    result = out;
   }
 
   const std::vector<Tensor>&weights_, &biases_;

@@ -28,12 +28,32 @@ struct TileRow {
 
   float* values() { return reinterpret_cast<float*>(vectors); }
   const float* values() const { return reinterpret_cast<const float*>(vectors); }
+
+  // Bit i is set if value i is at least `level`, or either is NaN.
+  POINTOPS_INLINE uint32_t not_below(Floats level) const {
+    uint32_t bits = 0;
+    for (int v = 0; v < kTileVectors; ++v)
+      bits |= lane_bits(~(vectors[v] < level)) << (v * Floats::kLanes);
+    return bits;
+  }
+
+  POINTOPS_INLINE bool is_zero() const {
+    IntVec<float> bits = bit_cast<IntVec<float>>(vectors[0]);
+    for (int v = 1; v < kTileVectors; ++v) bits = bits | bit_cast<IntVec<float>>(vectors[v]);
+    return !any(bits != IntVec<float>(0));
+  }
 };
 
 struct Tile {
   TileRow* rows;
   int32_t* live_units;  // the unit that each row belongs to
   int live;
+
+  // Takes the row just past the live ones as this unit's, unless it is all zero.
+  POINTOPS_INLINE void keep_if_live(int unit) {
+    live_units[live] = unit;
+    live += !rows[live].is_zero();
+  }
 };
 
 // Storage for `count` tiles of `width` units.

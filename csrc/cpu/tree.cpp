@@ -90,7 +90,7 @@ template <class T>
 void Tree<T>::split(int threads, Node& node, Arena& arena) {
   const auto differing = [&] { return (codes_[node.begin] ^ codes_[node.end - 1]) >> 32; };
   if (!differing()) sort(threads, node.begin, node.end);
-  const uint64_t bit = uint64_t(1) << (95 - __builtin_clzll(differing()));
+  const uint64_t bit = uint64_t(1) << (32 + highest_bit(differing()));
   const uint64_t* second = std::partition_point(&codes_[node.begin], &codes_[node.end],
                                                 [bit](uint64_t code) { return !(code & bit); });
   node.children = arena.emplace_back().data();

@@ -23,32 +23,37 @@ class Layer(nn.Module):
         self.folded = False
 
     def forward(self, batch: Batch, shared: Tensor | None = None) -> Tensor:
-        weight, bias = self._without(shared)
+        weight, bias = self._split(shared)
         if shared is None:
             rows = F.linear(batch.rows, weight, bias)
         else:
             rows = F.linear(batch.rows, weight) + for_each_row(bias, batch)
         return rows if self.norm is None else self.norm(rows.flatten(0, 1)).view_as(rows)
 
+    def row_parameters(self, shared: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The (out, in) weight and (clouds or 1, out) bias that a kernel applies to each row."""
+        weight, bias = self._split(shared)
+        if not self.folded:
+            # The kernels skip the weights of dead units, so a NaN among them must show elsewhere.
+            bias = bias + 0 * weight.detach().sum(1)
+        return weight, torch.atleast_2d(bias)
+
     def fold(self, shared: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """A (1, out, in) weight and a (clouds or 1, out) bias that equal this layer in eval mode."""
-        weight, bias = self._without(shared)
+        """A (1, out, in) weight and a (clouds or 1, out) bias with the norm's running statistics."""
+        weight, bias = self.row_parameters(shared)
         if self.norm is not None:
             assert self.norm.running_mean is not None and self.norm.running_var is not None
             scale = self.norm.weight * torch.rsqrt(self.norm.running_var + self.norm.eps)
             weight = weight * scale[:, None]
             bias = (bias - self.norm.running_mean) * scale + self.norm.bias
-        if not self.folded:
-            # The kernels skip the weights of dead units, so a NaN among them must show elsewhere.
-            bias = bias + 0 * weight.detach().sum(1)
-        return weight[None], torch.atleast_2d(bias)
+        return weight[None], bias
 
     def fold_in_place(self) -> None:
         weight, bias = self.fold()
         self.linear.weight.data, self.linear.bias.data = weight[0], bias[0]
         self.norm, self.folded = None, True
 
-    def _without(self, shared: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _split(self, shared: Tensor | None) -> tuple[Tensor, Tensor]:
         """The weight of the per-row columns, and a bias that includes the shared ones."""
         weight, bias = self.linear.weight, self.linear.bias
         if shared is None:

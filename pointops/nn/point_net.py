@@ -3,10 +3,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pointops.arguments import Batch, Offsets
-from pointops.nn.inputs import Grouped, run_module
+from pointops.arguments import Offsets
+from pointops.nn.inputs import Inputs, Mode, run_module
 from pointops.nn.layer import Freezable
 from pointops.nn.shared_mlp import SharedMLP, SharedMLPMax
+from pointops.nn.training import has_rows
 from pointops.reference.clouds import for_each_row
 
 
@@ -38,26 +39,35 @@ class PointNet(Freezable):
         self.decoder = _head([pooled + feature, *decoder_widths, out_channels], last_activation)
 
     def forward(self, x: Tensor, offsets: Offsets = None, mask: Tensor | None = None) -> Tensor:
-        return run_module(self, x, offsets, mask, self._fused, self._plain)
+        return run_module(self, x, offsets, mask, self._run)
 
-    def _fused(self, grouped: Grouped) -> Tensor:
-        # The transform folds into the first layer, which is cheaper to repeat than to store.
-        transform = self._transform(self.transform_encoder.fused(grouped), grouped.rows.shape[2])
-        [(weight, bias)] = self.point_feature.fold()
-        point_feature = [(weight @ transform.mT, bias)]
-        pooled = self.encoder.fused(grouped, point_feature)
-        return self.decoder.fused(grouped, point_feature, pooled)
+    def _run(self, inputs: Inputs) -> Tensor:
+        transform = self._transform(inputs)
+        if inputs.mode is Mode.INFERENCE:
+            # The transform folds into the first layer, which is cheaper to repeat than to store.
+            [(weight, bias)] = self.point_feature.fold()
+            first = [(weight @ transform.mT, bias)]
+            return self.decoder.run(inputs, self.encoder.run(inputs, before=first), first)
+        rows = inputs.rows if inputs.mask is None else inputs.rows.where(inputs.mask[..., None], 0)
+        if inputs.offsets is None:
+            rows = rows @ transform
+        else:
+            rows = (rows[..., None] * for_each_row(transform, inputs.batch)).sum(-2)
+        point_feature = inputs._replace(rows=self.point_feature.run(inputs._replace(rows=rows)))
+        return self.decoder.run(point_feature, self.encoder.run(point_feature))
 
-    def _plain(self, batch: Batch) -> Tensor:
-        transform = self._transform(self.transform_encoder.plain(batch), batch.rows.shape[2])
-        rows = (batch.rows[..., None] * for_each_row(transform, batch)).sum(-2)
-        point_feature = Batch(self.point_feature.plain(Batch(rows, batch.offsets)), batch.offsets)
-        return self.decoder.plain(point_feature, self.encoder.plain(point_feature))
-
-    def _transform(self, pooled: Tensor, channels: int) -> Tensor:
-        entries = self.transform_head.plain(Batch(pooled[None], None))[0]
-        identity = torch.eye(channels, dtype=entries.dtype, device=entries.device)
-        return entries.unflatten(1, (channels, channels)) + identity
+    def _transform(self, inputs: Inputs) -> Tensor:
+        pooled = self.transform_encoder.run(inputs)
+        # The head has a row for each cloud: too few for the inference kernels or for half precision.
+        if inputs.mode is Mode.INFERENCE:
+            clouds = Inputs(pooled[None], None, None, None, Mode.REFERENCE, torch.float32)
+        else:
+            clouds = Inputs(
+                pooled[None], None, has_rows(inputs)[None], None, inputs.mode, torch.float32
+            )
+        channels = inputs.rows.shape[2]
+        entries = self.transform_head.run(clouds)[0].unflatten(1, (channels, channels))
+        return entries + torch.eye(channels, dtype=entries.dtype, device=entries.device)
 
 
 def _head(widths: Sequence[int], last_activation: str | None) -> SharedMLP:

@@ -2,15 +2,15 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-import torch
 from torch import Tensor, nn
 
 from pointops.arguments import Batch, Offsets
 from pointops.nn.convert import read_stack
-from pointops.nn.inputs import Grouped, run_module
+from pointops.nn.inputs import Inputs, Mode, run_module
 from pointops.nn.layer import Freezable, Layer
-from pointops.ops.shared_mlp import shared_mlp, shared_mlp_max
-from pointops.reference.clouds import max_pool
+from pointops.nn.training import train_pooled, train_rows
+from pointops.ops.shared_mlp import MAX_LAYERS, shared_mlp, shared_mlp_max
+from pointops.reference.clouds import max_pool, unmasked_offsets
 
 Folded = list[tuple[Tensor, Tensor]]
 _Stack = TypeVar("_Stack", bound="SharedMLP")
@@ -23,8 +23,6 @@ class SharedMLP(Freezable):
     `last_activation` is "relu", "tanh" or None. Rows where `mask` is false enter no statistic and
     give zeros.
     """
-
-    _kernel = staticmethod(shared_mlp)
 
     def __init__(
         self,
@@ -62,25 +60,28 @@ class SharedMLP(Freezable):
         return module
 
     def forward(self, x: Tensor, offsets: Offsets = None, mask: Tensor | None = None) -> Tensor:
-        return run_module(self, x, offsets, mask, self.fused, self.plain)
+        return run_module(self, x, offsets, mask, self.run)
 
-    def fold(self, shared: Tensor | None = None) -> Folded:
-        return [layer.fold(shared if i == 0 else None) for i, layer in enumerate(self._layers())]
-
-    def fused(
-        self, grouped: Grouped, before: Folded | None = None, shared: Tensor | None = None
+    def run(
+        self, inputs: Inputs, shared: Tensor | None = None, before: Folded | None = None
     ) -> Tensor:
-        """Runs the kernel on the folded layers `before` and then on this stack."""
-        layers = (before or []) + self.fold(shared)
-        weights, biases = [weight for weight, _ in layers], [bias for _, bias in layers]
-        result = self._kernel(*grouped, weights, biases, self.last_activation == "relu")
+        """`shared` (clouds, C) leads each of a cloud's rows. In inference, `before` runs first."""
+        if self._uses_batch_statistics() and inputs.rows.shape[0] * inputs.rows.shape[1] == 1:
+            raise ValueError(
+                "to train, batch norm needs more than one row, and a PointNet more than one cloud"
+            )
+        relu = self.last_activation == "relu"
+        if inputs.mode is Mode.INFERENCE:
+            result = self._infer(inputs, (before or []) + self.fold(shared), relu)
+        elif inputs.mode is Mode.TRAINING:
+            result = self._train(inputs, shared, relu)
+        else:
+            result = self._reference(inputs, shared)
+            result = result.relu() if relu else result
         return result.tanh() if self.last_activation == "tanh" else result
 
-    def plain(self, batch: Batch, shared: Tensor | None = None) -> Tensor:
-        rows = batch.rows
-        for i, layer in enumerate(self._layers()):
-            rows = layer(Batch(rows.relu() if i else rows, batch.offsets), None if i else shared)
-        return rows if self.last_activation is None else getattr(torch, self.last_activation)(rows)
+    def fold(self, shared: Tensor | None = None) -> Folded:
+        return [layer.fold(None if i else shared) for i, layer in enumerate(self._layers())]
 
     def extra_repr(self) -> str:
         return f"last_activation={self.last_activation!r}"
@@ -88,11 +89,52 @@ class SharedMLP(Freezable):
     def _layers(self) -> list[Layer]:
         return [layer for layer in self.layers if isinstance(layer, Layer)]
 
+    def _uses_batch_statistics(self) -> bool:
+        return any(layer.norm is not None and layer.norm.training for layer in self._layers())
+
+    def _infer(self, inputs: Inputs, layers: Folded, relu: bool) -> Tensor:
+        return shared_mlp(*_kernel_arguments(inputs, layers, relu))
+
+    def _train(self, inputs: Inputs, shared: Tensor | None, relu: bool) -> Tensor:
+        return train_rows(self._layers(), inputs, shared, relu)
+
+    def _reference(self, inputs: Inputs, shared: Tensor | None) -> Tensor:
+        rows = self._on_unmasked_rows(inputs, shared).rows
+        if inputs.mask is None:
+            return rows
+        return rows.new_zeros((*inputs.mask.shape, rows.shape[2])).index_put(
+            (inputs.mask,), rows[0]
+        )
+
+    def _on_unmasked_rows(self, inputs: Inputs, shared: Tensor | None) -> Batch:
+        rows, offsets = inputs.batch
+        if inputs.mask is not None:
+            rows, offsets = rows[inputs.mask][None], unmasked_offsets(inputs.batch, inputs.mask)
+        for i, layer in enumerate(self._layers()):
+            rows = layer(Batch(rows.relu() if i else rows, offsets), None if i else shared)
+        return Batch(rows, offsets)
+
 
 class SharedMLPMax(SharedMLP):
     """A `SharedMLP` max-pooled over each cloud, to (B, widths[-1]). An empty cloud gives zeros."""
 
-    _kernel = staticmethod(shared_mlp_max)
+    def _infer(self, inputs: Inputs, layers: Folded, relu: bool) -> Tensor:
+        return shared_mlp_max(*_kernel_arguments(inputs, layers, relu))[0]
 
-    def plain(self, batch: Batch, shared: Tensor | None = None) -> Tensor:
-        return max_pool(Batch(super().plain(batch, shared), batch.offsets), None)
+    def _train(self, inputs: Inputs, shared: Tensor | None, relu: bool) -> Tensor:
+        return train_pooled(self._layers(), inputs, relu)
+
+    def _reference(self, inputs: Inputs, shared: Tensor | None) -> Tensor:
+        return max_pool(self._on_unmasked_rows(inputs, shared))
+
+
+def _kernel_arguments(inputs: Inputs, layers: Folded, relu: bool) -> tuple:
+    """Layers beyond what one call takes are run here, first."""
+    rows = inputs.rows
+    if len(layers) > MAX_LAYERS:
+        rows = shared_mlp(*_kernel_arguments(inputs, layers[:-MAX_LAYERS], True))
+    weights, biases = (
+        [weight for weight, _ in layers[-MAX_LAYERS:]],
+        [bias for _, bias in layers[-MAX_LAYERS:]],
+    )
+    return rows, inputs.offsets, inputs.mask, inputs.order, weights, biases, relu, inputs.operands

@@ -74,10 +74,15 @@ def allocate_points(depth: Tensor, intrinsics: Tensor, rgb: Tensor | None, *_: o
     return depth.new_empty((*depth.shape, 3 if rgb is None else 6), dtype=intrinsics.dtype)
 
 
-def _run(depth: Tensor, intrinsics: Tensor, *rest: Any) -> Tensor:
+def cameras_for(depth: Tensor, intrinsics: Tensor) -> Tensor:
+    """A single matrix stays where it is: kernels take it by value, with no copy to wait for."""
     check_intrinsics(intrinsics)
+    return intrinsics if len(intrinsics) == 1 else intrinsics.to(depth.device)
+
+
+def _run(depth: Tensor, intrinsics: Tensor, *rest: Any) -> Tensor:
     points = allocate_points(depth, intrinsics, *rest)
-    launch("backproject", depth, intrinsics.to(depth.device), *rest, points)
+    launch("backproject", depth, cameras_for(depth, intrinsics), *rest, points)
     return points
 
 

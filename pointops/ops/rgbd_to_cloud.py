@@ -4,8 +4,7 @@ from torch import Tensor
 
 from pointops.arguments import Batch, as_count
 from pointops.backend import launch
-from pointops.camera import check_intrinsics
-from pointops.ops.backproject import FRAME_SCHEMA, allocate_points, frame_inputs
+from pointops.ops.backproject import FRAME_SCHEMA, allocate_points, cameras_for, frame_inputs
 from pointops.ops.estimate_normals import normals_slope
 from pointops.ops.registry import Op
 from pointops.reference import backproject as reference
@@ -39,10 +38,9 @@ def _allocate(*inputs: Any) -> tuple[Tensor, Tensor]:
 
 
 def _run(depth: Tensor, intrinsics: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    check_intrinsics(intrinsics)
     Batch(depth.flatten(1), None).check_offsets()
     outputs = _allocate(depth, intrinsics, *rest)
-    launch("rgbd_to_cloud", depth, intrinsics.to(depth.device), *rest, *outputs)
+    launch("rgbd_to_cloud", depth, cameras_for(depth, intrinsics), *rest, *outputs)
     return outputs
 
 

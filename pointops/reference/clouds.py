@@ -33,24 +33,17 @@ def for_each_row(values: Tensor, batch: Batch) -> Tensor:
     return values[cloud_of_rows(batch.offsets, batch.rows.shape[1])][None]
 
 
-def max_pool(batch: Batch, mask: Tensor | None) -> Tensor:
-    """(clouds, C) maxima, zero for a cloud with no rows. Of equal rows the first gets the gradient."""
-    rows, offsets = batch
-    count, width = rows.shape[1:]
-    if count == 0:
-        return rows.sum(1).sum(0).expand(batch.clouds, width).clone()
-    if mask is not None:
-        rows = rows.where(mask[..., None], -torch.inf)
-    if offsets is None:
-        maxima = rows.max(1).values
-        return maxima if mask is None else maxima.where(mask.any(1)[:, None], 0)
-    rows, cloud = rows[0], cloud_of_rows(offsets, count)
-    into, values = cloud[:, None].expand(count, width), rows.detach()
-    maxima = values.new_full((batch.clouds, width), -torch.inf).scatter_reduce(
-        0, into, values, "amax"
-    )
-    wins = (values == maxima[cloud]) | values.isnan()
-    wins = wins if mask is None else wins & mask[0, :, None]
-    positions = torch.arange(count, device=rows.device)[:, None].where(wins, count)
-    first = into.new_full(maxima.shape, count).scatter_reduce(0, into, positions, "amin")
-    return rows.gather(0, first.clamp(max=count - 1)).where(first < count, 0)
+def max_pool(batch: Batch) -> Tensor:
+    """(clouds, C) maxima, zero for an empty cloud. Of equal rows the first gets the gradient."""
+    rows = batch.rows
+    if batch.offsets is None or batch.clouds == 0:
+        return rows.max(1).values if rows.shape[1] else rows.sum(1)[: batch.clouds]
+    clouds = rows[0].split(batch.offsets.diff().tolist())
+    return torch.stack([cloud.max(0).values if len(cloud) else cloud.sum(0) for cloud in clouds])
+
+
+def unmasked_offsets(batch: Batch, mask: Tensor | None) -> Tensor:
+    """The offsets that the clouds would have without their masked rows."""
+    if mask is None:
+        return batch.starts()
+    return torch.nn.functional.pad(mask.flatten().cumsum(0), (1, 0))[batch.starts()]

@@ -1,9 +1,8 @@
-from typing import Any
-
+import torch.nn.functional as F
 from torch import Tensor
 
 from pointops.arguments import Batch
-from pointops.reference.clouds import for_each_row, max_pool
+from pointops.reference.clouds import for_each_row
 
 
 def shared_mlp(
@@ -26,5 +25,18 @@ def shared_mlp(
     return x if mask is None else x.where(mask[..., None], 0)
 
 
-def shared_mlp_max(x: Tensor, offsets: Tensor | None, mask: Tensor | None, *stack: Any) -> Tensor:
-    return max_pool(Batch(shared_mlp(x, offsets, mask, *stack), offsets), mask)
+def winners_only(
+    winners: Tensor,
+    x: Tensor,
+    offsets: Tensor | None,
+    weights: list[Tensor],
+    biases: list[Tensor],
+    last_relu: bool,
+) -> Tensor:
+    """The pooled result, from the one row that each (cloud, unit) takes it from."""
+    present = winners >= 0
+    rows = Batch(x, offsets).starts()[:-1, None] + winners
+    hidden = F.pad(x.flatten(0, 1), (0, 0, 0, 1))[rows.where(present, -1)]
+    hidden = shared_mlp(hidden, None, None, weights[:-1], biases[:-1], True)
+    pooled = (hidden * weights[-1]).sum(-1) + biases[-1]
+    return (pooled.relu() if last_relu else pooled).where(present, 0)

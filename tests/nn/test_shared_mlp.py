@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from pointops.nn import SharedMLP, SharedMLPMax
 from tests.examples import assert_identical, offsets_of, with_trained_norms
 
-WIDTHS = [[1, 1], [3, 7], [5, 33, 2], [6, 64, 128, 200], [70, 19, 130, 9, 50]]
+WIDTHS = [[1, 1], [3, 7], [5, 33, 2], [6, 64, 128, 200], [70, 19, 130, 9, 50], [4] + [12] * 18]
 
 
 def torch_stack(widths, last=nn.ReLU):

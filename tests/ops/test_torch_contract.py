@@ -122,28 +122,34 @@ class RecordOps(TorchDispatchMode):
         return op(*args, **(kwargs or {}))
 
 
-def small_network():
+def small_network(training=False):
     widths = {"encoder_widths": (8, 16), "transform_widths": (8,), "decoder_widths": (8,)}
-    network = with_trained_norms(pointops.nn.PointNet(3, 2, **widths))
+    network = with_trained_norms(pointops.nn.PointNet(3, 2, **widths)).train(training)
     return lambda rows: network(rows, thirds(rows), rows[:, 0] < 1)
 
 
-@pytest.mark.parametrize("name", [*CALLS, "PointNet"])
+@pytest.mark.parametrize("name", [*CALLS, "inference", "training"])
 def test_opcheck(name):
-    call = small_network() if name == "PointNet" else CALLS[name]
+    call = CALLS.get(name) or small_network(name == "training")
     with RecordOps() as record:
-        call(torch.randn(48, 3, requires_grad=True))
+        result = call(torch.randn(48, 3, requires_grad=True))
+        if name == "training":
+            result.sum().backward()
     assert record.calls
     for op, args in dict(record.calls).items():
         torch.library.opcheck(
             op,
-            tree_map_only(torch.Tensor, lambda x: x.detach().requires_grad_(x.requires_grad), args),
+            tree_map_only(
+                torch.Tensor,
+                lambda x: x.detach().requires_grad_(x.requires_grad and name != "training"),
+                args,
+            ),
         )
 
 
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
 def test_compiles_as_one_graph(compiler):
-    calls = [*CALLS.values(), small_network()]
+    calls = [*CALLS.values(), small_network(), small_network(training=True)]
 
     def everything(rows):
         return [call(rows) for call in calls]

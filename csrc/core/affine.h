@@ -1,0 +1,77 @@
+// One element of the training layers' normalisation and of its gradient. V is float or a vector.
+#pragma once
+
+#include "core/scalar.h"
+
+namespace pointops {
+
+struct BFloat16 {
+  uint16_t bits;
+
+  BFloat16() = default;
+  POINTOPS_INLINE explicit BFloat16(float value) {  // to nearest, ties to even
+    const uint32_t word = bit_cast<uint32_t>(value), rounded = word + 0x7fff + (word >> 16 & 1);
+    bits = uint16_t((value != value ? 0x7fff0000 : rounded) >> 16);
+  }
+  POINTOPS_INLINE explicit operator float() const { return bit_cast<float>(uint32_t(bits) << 16); }
+};
+
+template <class V>
+struct Norm {
+  V center, scale, shift;
+
+  // The centre is subtracted first, so that a large mean costs no precision. NaN passes the floor,
+  // which is 0 for a ReLU and otherwise -infinity.
+  POINTOPS_INLINE V apply(V z, V floor) const {
+    return larger(floor, (z - center) * scale + shift);
+  }
+
+  // The part of the result's gradient that passes the floor.
+  POINTOPS_INLINE V passed(V gradient, V z, V floor) const {
+    return select((z - center) * scale + shift <= floor, V(0), gradient);
+  }
+};
+
+POINTOPS_INLINE float floor_of(bool relu) { return relu ? 0 : -INFINITY; }
+
+// What a back end's column loop calls for each element of an unmasked row. Each call writes
+// `result` and returns the two terms to be summed down the column.
+struct Terms {
+  double first, second;
+};
+
+template <class Z, class Result>
+struct AffineElement {
+  const Z *z, *addend;
+  float floor;
+  Result* result;
+
+  template <bool HasOperand>
+  POINTOPS_INLINE Terms run(int64_t i, const Norm<float>& norm) const {
+    float value = norm.apply(float(z[i]), floor);
+    if (HasOperand) value += float(addend[i]);
+    const Result rounded(value);
+    result[i] = rounded;
+    const double stored = float(rounded);
+    return {stored, stored * stored};
+  }
+  POINTOPS_INLINE bool has_operand() const { return addend; }
+};
+
+template <class Z, class Gradient>
+struct AffineBackwardElement {
+  const Z* z;
+  const Gradient* gradient;
+  float floor;
+  Z* result;
+
+  template <bool>
+  POINTOPS_INLINE Terms run(int64_t i, const Norm<float>& norm) const {
+    const float value = float(z[i]), passed = norm.passed(float(gradient[i]), value, floor);
+    result[i] = Z(passed * norm.scale);
+    return {passed, passed * (value - norm.center)};
+  }
+  POINTOPS_INLINE bool has_operand() const { return true; }
+};
+
+}  // namespace pointops

@@ -1,0 +1,147 @@
+// Exact k-nearest-neighbour search. A warp takes 32 adjacent queries, one per lane, with their
+// lists in registers. It first scans the leaves around each query's own place in the order, which
+// gives every lane a near-final k-th distance. It then walks the tree as one, without a stack, and
+// skips a box only if no lane could take a point from it. All lanes read the same box or point at a
+// time.
+#pragma once
+
+#include "core/morton.h"
+#include "cuda/nearest.h"
+#include "cuda/tree.h"
+
+namespace pointops {
+
+template <class T>
+struct SearchJob {
+  Tree<T> tree;
+  OrderedPoints<T> queries;  // the tree's own points, or others sorted by sort_points
+  const bool* pending;       // which queries to answer; null for all
+  int k;
+};
+
+// consume(cloud, query, list) is called for each query. An absent one finds no neighbour.
+template <class T, class List, class Consume>
+struct Search {
+  static constexpr int kThreads = 128, kBlocksPerSm = 1;
+  SearchJob<T> job;
+  Key<T>* heaps;
+  Consume consume;
+
+  struct Lane {
+    Xyz<T> query;
+    int32_t begin, end;             // the positions that it may take points from
+    int32_t first_home, last_home;  // the leaves that it scans first
+  };
+
+  POINTOPS_DEVICE void operator()() const {
+    const int64_t threads = gpu::block_count() * kThreads;
+    const int64_t thread = gpu::block_index() * kThreads + gpu::thread_index();
+    if constexpr (std::is_same_v<List, HeapList<T>>) {
+      for (int64_t position = thread; position - gpu::lane_index() < job.queries.clouds.rows;
+           position += threads) {
+        answer(position, heaps + thread, threads);
+      }
+    } else {
+      answer(thread, nullptr,
+             0);  // a loop would have the compiler hoist work into scarce registers
+    }
+  }
+
+  POINTOPS_DEVICE void answer(int64_t position, Key<T>* heap, int64_t heap_stride) const {
+    const int64_t last = job.queries.clouds.rows - 1;
+    const bool asked = position <= last && (!job.pending || job.pending[position]);
+    if (!gpu::any_lane(asked)) return;
+    const TreePoint<T> query = job.queries.points[smaller(position, last)];
+    const int64_t cloud = job.queries.clouds.cloud_of(smaller(position, last));
+    const Lane lane = place(query.xyz, cloud, position, asked && is_present(query.xyz));
+    List list(job.k, heap, heap_stride);
+    scan_homes(lane, list);
+    walk(lane, list);
+    if (asked) consume(cloud, query, list);
+  }
+
+  POINTOPS_DEVICE Lane place(const Xyz<T>& query, int64_t cloud, int64_t position,
+                             bool active) const {
+    const int64_t begin = job.tree.clouds.begin(cloud), end = job.tree.clouds.begin(cloud + 1);
+    if (!active || begin == end) return {query, 0, 0, 0, -1};
+    if (job.queries.points != job.tree.points) {
+      position = begin;
+      for (int64_t high = end - 1; position < high;) {
+        const int64_t middle = (position + high) / 2;
+        const Xyz<T> point = job.tree.points[middle].xyz;
+        if (is_present(point) && compare_in_morton_order(point, query) < 0) {
+          position = middle + 1;
+        } else {
+          high = middle;
+        }
+      }
+    }
+    return {query, int32_t(begin), int32_t(end),
+            int32_t(larger(position - job.k, begin) >> kLeafBits),
+            int32_t(smaller(position + job.k, end - 1) >> kLeafBits)};
+  }
+
+  POINTOPS_DEVICE void scan_homes(const Lane& lane, List& list) const {
+    for (int32_t leaf = -1;;) {
+      leaf = gpu::warp_min(leaf < lane.last_home ? larger(leaf + 1, lane.first_home) : INT32_MAX);
+      if (leaf == INT32_MAX) return;
+      scan(leaf, lane, list);
+    }
+  }
+
+  POINTOPS_DEVICE void walk(const Lane& lane, List& list) const {
+    const int top = job.tree.levels - 1;
+    int level = top;
+    for (int32_t node = 0;;) {
+      const int32_t at = job.tree.level_begin[level] + node;
+      if (at >= job.tree.level_begin[level + 1]) return;  // the last of a level is the last of all
+      const TreeNode<T> box = job.tree.nodes[at];
+      const int shift = kLeafBits + kBranchBits * level;
+      const bool overlaps =
+          lane.begin < lane.end && lane.begin >> shift <= node && node <= (lane.end - 1) >> shift;
+      const Key<T> nearest = Key<T>::of(box.box.squared_distance_to(lane.query), box.lowest_index);
+      if (gpu::any_lane(overlaps && nearest < list.limit())) {
+        if (level > 0) {
+          --level, node *= kBranches;
+          continue;
+        }
+        if (!gpu::any_lane(lane.first_home <= node && node <= lane.last_home))
+          scan(node, lane, list);
+      }
+      for (++node; level < top && node % kBranches == 0; node /= kBranches) ++level;
+    }
+  }
+
+  POINTOPS_DEVICE void scan(int32_t leaf, const Lane& lane, List& list) const {
+    const int32_t first = leaf * kLeafPoints;
+    const int32_t end = smaller(first + kLeafPoints, int32_t(job.tree.clouds.rows));
+    for (int32_t i = first; i < end; ++i) {
+      const TreePoint<T> point = job.tree.points[i];
+      const Key<T> key = Key<T>::of(squared_distance(lane.query, point.xyz), point.index);
+      if (lane.begin <= i && i < lane.end) list.offer(key);
+    }
+  }
+};
+
+template <class T, class Consume>
+void search_all(const Context& context, const SearchJob<T>& job, const Consume& consume) {
+  using HeapSearch = Search<T, HeapList<T>, Consume>;
+  int64_t blocks = ceil_div(job.queries.clouds.rows, HeapSearch::kThreads);
+  if (job.k <= kMostInRegisters) {
+    return with_register_list<T>(job.k, [&](auto* list) {
+      using List = std::remove_pointer_t<decltype(list)>;
+      gpu::launch(context, Search<T, List, Consume>{job, nullptr, consume}, blocks);
+    });
+  }
+  constexpr int64_t kHeapKeys = 1 << 25;  // bounds the scratch; blocks then take several turns
+  blocks = smaller(blocks, ceil_div(kHeapKeys, int64_t(job.k) * HeapSearch::kThreads));
+  Key<T>* heaps = gpu::scratch<Key<T>>(context, blocks * HeapSearch::kThreads * job.k);
+  gpu::launch(context, HeapSearch{job, heaps, consume}, blocks);
+}
+
+// No list needs to be longer than a cloud can be.
+inline int list_length(int64_t k, const Tensor& rows) {
+  return int(smaller(k, larger<int64_t>(rows.size(1), 1)));
+}
+
+}  // namespace pointops
