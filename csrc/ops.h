@@ -81,6 +81,7 @@ void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offse
 
 // Training. Rows here may also be bfloat16 or, on CUDA, float16, and masked rows come out as zeros.
 // A `norm` is float32 rows of centre, scale and shift, and means (z - centre) scale + shift.
+// `affine` may write over z, and `affine_backward` over the gradient.
 
 // result = relu?(norm(z)) + addend, with z's type or float32. addend is like z or None;
 // norm (clouds or 1, 3, C); sums (clouds, 2, C) float64 are those of result and of its square.

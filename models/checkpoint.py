@@ -30,7 +30,7 @@ def save(model: PoIntNet, path: str | os.PathLike[str], dtype: torch.dtype = tor
         name: (tensor.to(dtype) if tensor.is_floating_point() else tensor).cpu().contiguous()
         for name, tensor in model.state_dict().items()
     }
-    if tensors.keys() != _empty_model().state_dict().keys():
+    if tensors.keys() != _empty_model(model.shader is not None).state_dict().keys():
         raise ValueError("a frozen snapshot cannot be saved; save the model that it was made from")
     _require_finite(tensors, f"cannot save as {dtype}")
     description = {
@@ -51,7 +51,7 @@ def load(name_or_path: str | os.PathLike[str] = "default") -> PoIntNet:
         tensors, preparation = from_authors_layout(_read_pickled(path)), None
     else:
         tensors, preparation = _read_safetensors(path)
-    model = _empty_model()
+    model = _empty_model(shader=any(name.startswith("shader.") for name in tensors))
     expected = model.state_dict()
     for name in sorted(expected.keys() | tensors.keys()):
         if name.endswith("num_batches_tracked"):  # older torch versions did not store it
@@ -69,9 +69,9 @@ def load(name_or_path: str | os.PathLike[str] = "default") -> PoIntNet:
     return model.eval()
 
 
-def _empty_model() -> PoIntNet:
+def _empty_model(shader: bool) -> PoIntNet:
     with torch.device("meta"):
-        return PoIntNet()
+        return PoIntNet(shader=shader)
 
 
 def _require_finite(tensors: dict[str, Tensor], context: str) -> None:

@@ -1,11 +1,12 @@
 """8-bit sRGB pictures of frames and results, for people to look at."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from pointops.models.decomposition import Decomposition
 
-_PANEL_SIDE = 640  # the longer side of each picture in a grid
 _LABEL_HEIGHT = 34
 _GAP = 4
 
@@ -52,20 +53,25 @@ def of_depth(depth: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return colored[..., ::-1] * valid[..., None]
 
 
-def labelled_grid(panels: dict[str, np.ndarray], columns: int) -> np.ndarray:
-    """Pictures of one shape, enough to fill whole rows."""
-    cells = []
-    for label, picture in panels.items():
-        scale = _PANEL_SIDE / max(picture.shape[:2])
-        width, height = (max(round(scale * side), 1) for side in picture.shape[1::-1])
-        cell = np.full(
-            (_LABEL_HEIGHT + height + _GAP, max(width, 120) + 2 * _GAP, 3), 255, np.uint8
-        )
-        resized = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
-        cell[_LABEL_HEIGHT:-_GAP, _GAP : _GAP + width] = resized
+def labelled_grid(
+    panels: Sequence[tuple[str, np.ndarray]], columns: int, side: int = 640
+) -> np.ndarray:
+    """Labelled pictures, enough to fill whole rows, each scaled to have `side` as its longer side."""
+    resized = []
+    for _, picture in panels:
+        scale = side / max(picture.shape[:2])
+        size = [max(round(scale * length), 1) for length in picture.shape[1::-1]]
+        resized.append(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
+    height, width = np.max([picture.shape[:2] for picture in resized], 0)
+    cells = np.full(
+        (len(panels), _LABEL_HEIGHT + height + _GAP, max(width, 120) + 2 * _GAP, 3), 255, np.uint8
+    )
+    for cell, (label, _), picture in zip(cells, panels, resized, strict=True):
+        cell[_LABEL_HEIGHT:, _GAP:][: picture.shape[0], : picture.shape[1]] = picture
         origin = (2 * _GAP, _LABEL_HEIGHT - 9)
         cv2.putText(
             cell, label, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.8, (30, 30, 30), 1, cv2.LINE_AA
         )
-        cells.append(cell)
-    return np.vstack([np.hstack(cells[i : i + columns]) for i in range(0, len(cells), columns)])
+    return np.vstack(
+        [np.hstack(list(cells[i : i + columns])) for i in range(0, len(cells), columns)]
+    )

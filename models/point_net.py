@@ -20,14 +20,15 @@ class Prediction(NamedTuple):
 class PoIntNet(Freezable):
     """Three PointNets: albedo, the direction toward the light, and a shader on light and normal.
 
+    Without the shader, which is the paper's ablation, shading is light . normal.
     `preparation` says how its inputs are made from a frame; None means that this is unknown.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, shader: bool = True) -> None:
         super().__init__()
         self.albedo = PointNet(6, 3, last_activation="relu")
         self.light = PointNet(6, 3, last_activation="tanh")
-        self.shader = PointNet(6, 3, last_activation="tanh")
+        self.shader = PointNet(6, 3, last_activation="tanh") if shader else None
         self.preparation: Preparation | None = Preparation()
 
     def forward(
@@ -52,4 +53,11 @@ class PoIntNet(Freezable):
     ) -> tuple[Tensor, Tensor]:
         """The shading and the light direction."""
         light = F.normalize(self.light(points, offsets, mask).to(normals.dtype), dim=-1)
+        if self.shader is None:
+            return _direct_shading(light, normals, mask), light
         return self.shader(torch.cat([light, normals], -1), offsets, mask), light
+
+
+def _direct_shading(light: Tensor, normals: Tensor, mask: Tensor | None) -> Tensor:
+    normals = normals if mask is None else normals.where(mask[..., None], 0)
+    return torch.cat([(light * normals).sum(-1, keepdim=True)] * 3, -1)

@@ -9,14 +9,13 @@ from torch import Tensor
 import pointops
 from pointops.models.frame import Frame, as_frame
 from pointops.models.statistics import brightness, sample_rows, trimmed_mean
-from pointops.models.surface import recover_surface
+from pointops.models.surface import SurfaceSettings, recover_surface
 
 
 @dataclass(frozen=True)
-class Preparation:
+class Preparation(SurfaceSettings):
     """What a network's inputs look like. Checkpoints record it."""
 
-    k: int = 16  # neighbours per normal
     radius: float = 0.6  # typical distance from the cloud's centre
     position_limit: float = 2.5
     brightness: float = 0.5  # mean linear colour
@@ -60,7 +59,7 @@ def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
 
     gain = settings.brightness / brightness(raw.flatten(0, 1)[sample, 3:].clamp(min=0))
     color = (raw[..., 3:] * gain).clamp_(0, settings.color_limit)
-    xyz, normals = recover_surface(depth, frame.intrinsics, color, mask, valid, settings.k)
+    xyz, normals = recover_surface(depth, frame.intrinsics, color, mask, valid, settings)
 
     sampled = xyz.flatten(0, 1)[sample]
     center = trimmed_mean(sampled.T, 0.25, 0.75)

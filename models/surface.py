@@ -5,6 +5,8 @@ follows the frame's own roughness, so rendered or scanned depth keeps its detail
 fractions of the image's longer side.
 """
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -12,17 +14,31 @@ from torch import Tensor
 import pointops
 from pointops.models.statistics import sample_rows
 
-_DEPTH_RANGE = 64.0  # depth is clamped to this factor either side of its median
-_DEPTH_REACH = 12 / 640  # widest smoothing step: the blotches of stereo sensors are about this size
-_NORMAL_REACH = 8 / 640
-_EDGE_ROUGHNESS = 8.0  # a bend of this many times the frame's median is an edge
-_SENSOR_ROUGHNESS = 0.004  # relative roughness from which normals get the full blur
-_GRAZING_COSINE = 0.3  # more oblique normals are mostly false pixels between two surfaces
-_GUIDE_CONTRAST = 0.5  # a step of this size in log colour stops the blur
+
+@dataclass(frozen=True)
+class SurfaceSettings:
+    k: int = 16  # neighbours per normal
+    depth_range: float = 64.0  # depth is clamped to this factor either side of its median
+    roughness_step: float = 8 / 640
+    depth_reach: float = (
+        12 / 640
+    )  # the widest smoothing step; a stereo sensor's blotches are as wide
+    doubt_reach: float = 4 / 640
+    normal_reach: float = 16 / 640
+    edge_roughness: float = 8.0  # a bend of this many times the frame's median is an edge
+    noisy_roughness: float = 2.5  # a pixel that smoothing moves this far is half trusted
+    sensor_roughness: float = 0.004  # the relative roughness from which normals get the full blur
+    grazing_cosine: float = 0.3  # more oblique normals are mostly false pixels between two surfaces
+    guide_contrast: float = 0.5  # a step of this size in log colour stops the blur
 
 
 def recover_surface(
-    depth: Tensor, intrinsics: Tensor, color: Tensor, mask: Tensor, valid: Tensor, k: int
+    depth: Tensor,
+    intrinsics: Tensor,
+    color: Tensor,
+    mask: Tensor,
+    valid: Tensor,
+    settings: SurfaceSettings,
 ) -> tuple[Tensor, Tensor]:
     """(H, W, 3) points, with a median depth of 1, and unit normals. Outside `mask`: NaN and zero.
 
@@ -30,27 +46,36 @@ def recover_surface(
     """
     size = max(depth.shape)
     rows = sample_rows(valid.flatten())
-    inverse = (depth.flatten()[rows].median() / depth).clamp(1 / _DEPTH_RANGE, _DEPTH_RANGE)
-    inverse = pointops.fill_holes(inverse[None], valid)[0].where(mask, torch.nan)
-    roughness = _roughness(inverse, rows, max(round(size * _NORMAL_REACH), 1))
-    inverse = pointops.smooth_planes(
-        inverse, _EDGE_ROUGHNESS * roughness, _steps(size * _DEPTH_REACH)
+    inverse = (depth.flatten()[rows].median() / depth).clamp(
+        1 / settings.depth_range, settings.depth_range
     )
-    points, normals = pointops.rgbd_to_cloud(1 / inverse, intrinsics, k=k)
+    raw = pointops.fill_holes(inverse[None], valid)[0].where(mask, torch.nan)
+    roughness = _roughness(raw, rows, max(round(size * settings.roughness_step), 1))
+    inverse = pointops.smooth_planes(
+        raw, settings.edge_roughness * roughness, _steps(size * settings.depth_reach)
+    )
+    points, normals = pointops.rgbd_to_cloud(1 / inverse, intrinsics, k=settings.k)
 
-    # Normals are doubtful in holes, at depth edges and next to either. They are replaced from
+    # Normals are doubtful in holes, at depth edges, in noisy patches and next to those. They are replaced from
     # trusted ones, and the blur then moves the seams onto the image's own edges.
     xyz, normals = points.permute(2, 0, 1).contiguous(), normals.permute(2, 0, 1).contiguous()
     toward_camera = -xyz * xyz.square().sum(0).rsqrt()
-    facing = ((normals * toward_camera).sum(0) / _GRAZING_COSINE).clamp(0, 1)
-    trust = facing.square().where(valid, 0)
+    facing = ((normals * toward_camera).sum(0) / settings.grazing_cosine).clamp(0, 1)
+    strength = (roughness / settings.sensor_roughness).clamp(max=1).square()
+    calm = 1 / (
+        1 + strength * ((raw - inverse) / (settings.noisy_roughness * roughness + 1e-12)).square()
+    )
+    trust = (facing.square() * calm).where(valid, 0)
     outside = torch.zeros_like(trust).where(mask, torch.nan)[None]
-    surroundings = pointops.guided_blur(trust[None], outside, _steps(size * _NORMAL_REACH / 4))[0]
+    surroundings = pointops.guided_blur(trust[None], outside, _steps(size * settings.doubt_reach))[
+        0
+    ]
     trust = trust * surroundings.square().pow(3)
     normals = pointops.fill_holes(normals, trust) * (trust + 0.01)
-    guide = (color.permute(2, 0, 1).contiguous() + 0.03).log() / _GUIDE_CONTRAST + outside
-    strength = (roughness / _SENSOR_ROUGHNESS).clamp(max=1).square()
-    normals = pointops.guided_blur(normals, guide, _steps(size * _NORMAL_REACH), strength=strength)
+    guide = (color.permute(2, 0, 1).contiguous() + 0.03).log() / settings.guide_contrast + outside
+    normals = pointops.guided_blur(
+        normals, guide, _steps(size * settings.normal_reach), strength=strength
+    )
     normals = normals + 1e-9 * toward_camera  # decides where the frame defines no plane at all
     normals = (normals * normals.square().sum(0).rsqrt()).nan_to_num(0)
     return points, normals.permute(1, 2, 0).contiguous()

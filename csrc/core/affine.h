@@ -8,13 +8,18 @@ namespace pointops {
 struct BFloat16 {
   uint16_t bits;
 
-  BFloat16() = default;
-  POINTOPS_INLINE explicit BFloat16(float value) {  // to nearest, ties to even
-    const uint32_t word = bit_cast<uint32_t>(value), rounded = word + 0x7fff + (word >> 16 & 1);
-    bits = uint16_t((value != value ? 0x7fff0000 : rounded) >> 16);
-  }
   POINTOPS_INLINE explicit operator float() const { return bit_cast<float>(uint32_t(bits) << 16); }
 };
+
+// Each returns the value as it was stored.
+POINTOPS_INLINE float store(float value, float& place) { return place = value; }
+
+POINTOPS_INLINE float store(float value, BFloat16& place) {  // to nearest, ties to even
+  const uint32_t word = bit_cast<uint32_t>(value), rounded = word + 0x7fff + (word >> 16 & 1);
+  const uint32_t kept = value != value ? 0x7fff0000 : rounded & 0xffff0000;
+  place.bits = uint16_t(kept >> 16);
+  return bit_cast<float>(kept);
+}
 
 template <class V>
 struct Norm {
@@ -50,9 +55,7 @@ struct AffineElement {
   POINTOPS_INLINE Terms run(int64_t i, const Norm<float>& norm) const {
     float value = norm.apply(float(z[i]), floor);
     if (HasOperand) value += float(addend[i]);
-    const Result rounded(value);
-    result[i] = rounded;
-    const double stored = float(rounded);
+    const double stored = store(value, result[i]);
     return {stored, stored * stored};
   }
   POINTOPS_INLINE bool has_operand() const { return addend; }
@@ -68,7 +71,7 @@ struct AffineBackwardElement {
   template <bool>
   POINTOPS_INLINE Terms run(int64_t i, const Norm<float>& norm) const {
     const float value = float(z[i]), passed = norm.passed(float(gradient[i]), value, floor);
-    result[i] = Z(passed * norm.scale);
+    store(passed * norm.scale, result[i]);
     return {passed, passed * (value - norm.center)};
   }
   POINTOPS_INLINE bool has_operand() const { return true; }

@@ -27,6 +27,36 @@ struct TileRows {
   }
 };
 
+// Fetches the next tile's rows into the L2 cache a few lines at a time, between this tile's
+// products. Rows are visited out of order, so the processor cannot foresee them, and waiting for
+// them would take as long as the arithmetic.
+class Lookahead {
+ public:
+  void clear() { lines_.clear(), next_ = 0; }
+
+  void add(const TileRows& rows, const float* data, int64_t width) {
+    constexpr int kLineFloats = 16;
+    for (int point = 0; data && point < rows.count; ++point) {
+      const float* row = rows.row(data, width, point);
+      for (int64_t i = 0; i < width; i += kLineFloats) lines_.push_back(row + i);
+    }
+  }
+
+  void spread_over(int64_t steps) {
+    per_step_ = ceil_div(lines_.size(), std::max<int64_t>(steps, 1));
+  }
+
+  POINTOPS_INLINE void step() {
+    const size_t end = std::min(next_ + per_step_, lines_.size());
+    for (size_t i = next_; i < end; ++i) __builtin_prefetch(lines_[i], 0, 2);
+    next_ = end;
+  }
+
+ private:
+  std::vector<const float*> lines_;
+  size_t next_ = 0, per_step_ = 0;
+};
+
 // One panel's columns of a (3, width) norm.
 struct PanelNorm {
   Norm<Floats> vectors[kTileVectors];
@@ -61,21 +91,25 @@ class Job {
         order_(order),
         floor_(floor_of(relu)) {}
 
-  // Calls body(rows) for each of a part's tiles, and zeroes its masked rows of `result`, if given.
+  // Calls body(rows, next rows) for each of a part's tiles, and zeroes its masked rows of `result`,
+  // if given.
   template <class Body>
   void for_tiles(int64_t part, float* result, int64_t width, Body&& body) const {
     for (int64_t row = parts.begin(part); result && mask_ && row < parts.begin(part + 1); ++row) {
       if (!mask_[row]) std::fill_n(result + row * width, width, 0.f);
     }
-    clouds_in_part(
-        clouds, parts, part, kTilePoints, [&](int64_t cloud, int64_t begin, int64_t end) {
-          const ListedRows listed(order_, clouds, cloud);
-          for (int64_t place = begin; place < std::min(end, listed.count); place += kTilePoints) {
-            const int64_t tile = place / kTilePoints;
-            body(TileRows{cloud, clouds.begin(cloud), listed.tile_rows(tile),
-                          listed.tile_size(tile)});
-          }
-        });
+    clouds_in_part(clouds, parts, part, kTilePoints,
+                   [&](int64_t cloud, int64_t begin, int64_t end) {
+                     const ListedRows listed(order_, clouds, cloud);
+                     const auto rows_of = [&](int64_t tile) {
+                       return TileRows{cloud, clouds.begin(cloud), listed.tile_rows(tile),
+                                       listed.tile_size(tile)};
+                     };
+                     const int64_t last = ceil_div(std::min(end, listed.count), kTilePoints);
+                     for (int64_t tile = ceil_div(begin, kTilePoints); tile < last; ++tile) {
+                       body(rows_of(tile), tile + 1 < last ? rows_of(tile + 1) : TileRows{});
+                     }
+                   });
   }
 
   // The layer's activated input. Missing points are zeros.
@@ -184,9 +218,15 @@ void linear_forward(const Context& context, const Tensor& x, const Tensor& offse
     const Buffer<TileRow> units(padded_width(outputs));
     std::fill_n(units.data(), padded_width(outputs), TileRow{});
     double* totals = moments.start(part);
-    job.for_tiles(part, z.as<float>(), outputs, [&](const TileRows& rows) {
+    Lookahead lookahead;
+    job.for_tiles(part, z.as<float>(), outputs, [&](const TileRows& rows, const TileRows& next) {
+      lookahead.clear();
+      lookahead.add(rows, z.as<float>(), outputs);
+      lookahead.add(next, x.as<float>(), job.inputs);
+      lookahead.spread_over(outputs);
       const float* biases = bias.as<float>() + rows.cloud * bias.batch_stride();
       const auto add_bias = [&](int unit, const TileRow& product) {
+        lookahead.step();
         for (int v = 0; v < kTileVectors; ++v)
           units[unit].vectors[v] = product.vectors[v] + Floats(biases[unit]);
       };
@@ -229,46 +269,57 @@ void linear_backward(const Context& context, const Tensor& x, const Tensor& offs
     TileRow* weight_totals = &weight_sums[part * panels * inputs];
     std::fill_n(weight_totals, panels * inputs, TileRow{});
 
-    job.for_tiles(part, x_gradient.as<float>(), inputs, [&](const TileRows& rows) {
-      const Tile in = job.load(rows, input_storage[0]);
-      for (const Columns columns : Panels(outputs)) {
-        const PanelNorm from_moments(z_norm.as<float>(), outputs, columns);
-        Panel panel;
-        TileRow total{};
-        for (int point = 0; point < rows.count; ++point) {
-          const TileRow value = columns.load(rows.row(z.as<float>(), outputs, point));
-          const TileRow direct = given ? columns.load(rows.row(given, outputs, point)) : TileRow{};
-          for (int v = 0; v < kTileVectors; ++v) {
-            panel[point].vectors[v] = direct.vectors[v] + from_moments.vectors[v].apply(
-                                                              value.vectors[v], Floats(-INFINITY));
-            total.vectors[v] = total.vectors[v] + panel[point].vectors[v];
-          }
-        }
-        std::fill(panel + rows.count, panel + kTilePoints, TileRow{});
-        add_to(total, bias_totals + rows.cloud * padded_width(outputs) + columns.first);
+    Lookahead lookahead;
+    job.for_tiles(
+        part, x_gradient.as<float>(), inputs, [&](const TileRows& rows, const TileRows& next) {
+          const Tile in = job.load(rows, input_storage[0]);
+          lookahead.clear();
+          lookahead.add(rows, x_gradient.as<float>(), inputs);
+          lookahead.add(next, x.as<float>(), inputs);
+          lookahead.add(next, z.as<float>(), outputs);
+          lookahead.add(next, given, outputs);
+          lookahead.spread_over(panels * in.live);
+          for (const Columns columns : Panels(outputs)) {
+            const PanelNorm from_moments(z_norm.as<float>(), outputs, columns);
+            Panel panel;
+            TileRow total{};
+            for (int point = 0; point < rows.count; ++point) {
+              const TileRow value = columns.load(rows.row(z.as<float>(), outputs, point));
+              const TileRow direct =
+                  given ? columns.load(rows.row(given, outputs, point)) : TileRow{};
+              for (int v = 0; v < kTileVectors; ++v) {
+                panel[point].vectors[v] =
+                    direct.vectors[v] +
+                    from_moments.vectors[v].apply(value.vectors[v], Floats(-INFINITY));
+                total.vectors[v] = total.vectors[v] + panel[point].vectors[v];
+              }
+            }
+            std::fill(panel + rows.count, panel + kTilePoints, TileRow{});
+            add_to(total, bias_totals + rows.cloud * padded_width(outputs) + columns.first);
 
-        // The weight gradient is the same kernel with the points in the place of the units.
-        TileRow* panel_totals = weight_totals + columns.first / kTilePoints * inputs;
-        const auto accumulate = [&](int i, const TileRow& product) {
-          TileRow& sum = panel_totals[in.live_units[i]];
-          for (int v = 0; v < kTileVectors; ++v)
-            sum.vectors[v] = sum.vectors[v] + product.vectors[v];
-        };
-        multiply(
-            Tile{panel, output_units.live_units, rows.count}, in.live,
-            [&](int i) { return in.rows[i].values(); }, accumulate);
-        if (x_gradient) transpose(panel, output_units.rows + columns.first, columns.count);
-      }
-      if (!x_gradient) return;
-      // Only a ReLU makes the gradient of an input that is zero throughout a zero too.
-      const auto unit_at = [&](int i) { return relu ? in.live_units[i] : i; };
-      std::fill_n(input_units.data(), padded_width(inputs), TileRow{});
-      multiply(
-          output_units, relu ? in.live : int(inputs),
-          [&](int i) { return weights + unit_at(i) * outputs; },
-          [&](int i, const TileRow& product) { input_units[unit_at(i)] = product; });
-      job.store_gradient(rows, input_units.data(), x_gradient.as<float>(), norm_totals);
-    });
+            // The weight gradient is the same kernel with the points in the place of the units.
+            TileRow* panel_totals = weight_totals + columns.first / kTilePoints * inputs;
+            const auto accumulate = [&](int i, const TileRow& product) {
+              lookahead.step();
+              TileRow& sum = panel_totals[in.live_units[i]];
+              for (int v = 0; v < kTileVectors; ++v)
+                sum.vectors[v] = sum.vectors[v] + product.vectors[v];
+            };
+            multiply(
+                Tile{panel, output_units.live_units, rows.count}, in.live,
+                [&](int i) { return in.rows[i].values(); }, accumulate);
+            if (x_gradient) transpose(panel, output_units.rows + columns.first, columns.count);
+          }
+          if (!x_gradient) return;
+          // Only a ReLU makes the gradient of an input that is zero throughout a zero too.
+          const auto unit_at = [&](int i) { return relu ? in.live_units[i] : i; };
+          std::fill_n(input_units.data(), padded_width(inputs), TileRow{});
+          multiply(
+              output_units, relu ? in.live : int(inputs),
+              [&](int i) { return weights + unit_at(i) * outputs; },
+              [&](int i, const TileRow& product) { input_units[unit_at(i)] = product; });
+          job.store_gradient(rows, input_units.data(), x_gradient.as<float>(), norm_totals);
+        });
   });
 
   norm_sums.total(sums.as<double>());

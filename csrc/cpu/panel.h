@@ -60,10 +60,7 @@ inline void append_units(const Panel& panel, Columns part, Tile& tile) {
   Panel units;
   transpose(panel, units, part.count);
   Tile grown = tile;
-  for (int i = 0; i < part.count; ++i) {
-    grown.rows[grown.live] = units[i];
-    grown.keep_if_live(int(part.first) + i);
-  }
+  for (int i = 0; i < part.count; ++i) grown.append(int(part.first) + i, units[i]);
   tile = grown;
 }
 

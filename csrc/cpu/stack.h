@@ -63,11 +63,11 @@ class Stack {
   static void run_relu_layer(const Layer layer, const Tile in, Tile& result) {
     Tile out{result.rows, result.live_units, 0};
     const auto activate = [&](int unit, const TileRow& sums) {
+      TileRow row;
       for (int v = 0; v < kTileVectors; ++v) {  // NaN passes through
-        out.rows[out.live].vectors[v] =
-            larger(Floats(0.f), sums.vectors[v] + Floats(layer.bias[unit]));
+        row.vectors[v] = larger(Floats(0.f), sums.vectors[v] + Floats(layer.bias[unit]));
       }
-      out.keep_if_live(unit);
+      out.append(unit, row);
     };
     multiply(in, layer.outputs, [&](int unit) { return layer.row(unit); }, activate);
     result = out;

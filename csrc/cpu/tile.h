@@ -49,10 +49,12 @@ struct Tile {
   int32_t* live_units;  // the unit that each row belongs to
   int live;
 
-  // Takes the row just past the live ones as this unit's, unless it is all zero.
-  POINTOPS_INLINE void keep_if_live(int unit) {
+  // Leaves the unit out, without a branch, if its row is all zero.
+  POINTOPS_INLINE void append(int unit, const TileRow& row) {
+    const bool is_live = !row.is_zero();
+    for (int v = 0; v < kTileVectors; ++v) rows[live].vectors[v] = row.vectors[v];
     live_units[live] = unit;
-    live += !rows[live].is_zero();
+    live += is_live;
   }
 };
 

@@ -9,10 +9,13 @@ namespace pointops {
 struct Float16 {
   uint16_t bits;
 
-  Float16() = default;
-  POINTOPS_DEVICE explicit Float16(float value) : bits(gpu::float_to_float16(value)) {}
   POINTOPS_DEVICE explicit operator float() const { return gpu::float16_to_float(bits); }
 };
+
+POINTOPS_DEVICE float store(float value, Float16& place) {
+  place.bits = gpu::float_to_float16(value);
+  return float(place);
+}
 
 namespace {
 
@@ -44,7 +47,7 @@ struct ColumnRuns {
       for (; row < end; ++row) {
         const int64_t i = row * width + column;
         if (mask && !mask[row]) {
-          element.result[i] = std::remove_pointer_t<decltype(element.result)>(0.f);
+          store(0.f, element.result[i]);
           continue;
         }
         const Terms terms = element.has_operand() ? element.template run<true>(i, norm)

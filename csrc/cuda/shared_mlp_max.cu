@@ -63,16 +63,17 @@ struct PoolTiles {
   PoolKey* maxima;      // (clouds, units)
 
   POINTOPS_DEVICE void operator()() const {
-    const int groups = stack.tile_rows / kGroupRows, units = stack.layers[stack.depth - 1].outputs;
-    const int group = gpu::warp_index() % groups;
-    const int share = int(ceil_div(units, kStackWarps / groups * kNarrowTile)) * kNarrowTile;
-    const int begin = gpu::warp_index() / groups * share, end = smaller(begin + share, units);
-    uint16_t* list = reinterpret_cast<uint16_t*>(gpu::shared_memory() + stack.shared_bytes()) +
-                     gpu::warp_index() * kListUnits;
     for_tiles<P>(stack, [&](int64_t index) {
       const Tile tile(stack, index);
       if (tile.empty) return;
       const Activations hidden = tile.run_hidden();
+      const int groups = stack.tile_rows / kGroupRows,
+                units = stack.layers[stack.depth - 1].outputs;
+      const int group = gpu::warp_index() % groups;
+      const int share = int(ceil_div(units, kStackWarps / groups * kNarrowTile)) * kNarrowTile;
+      const int begin = gpu::warp_index() / groups * share, end = smaller(begin + share, units);
+      uint16_t* list = reinterpret_cast<uint16_t*>(gpu::shared_memory() + stack.shared_bytes()) +
+                       gpu::warp_index() * kListUnits;
       if (tile.rows[group * kGroupRows] < 0) return;
       const float* group_bounds = bounds ? bounds + (index * groups + group) * units : nullptr;
       for (int first = begin; first < end; first += kListUnits) {
@@ -115,9 +116,8 @@ struct PoolTiles {
                                        UnitAt unit_at, PoolKey* maxima) {
     constexpr int M = kGroupRows / 16, N = kNarrowTile / 8;
     float sums[M][N][4];
-    multiply<P>(
-        {hidden.row(first_row), hidden.stride}, tile.last().chunks,
-        [&](int n, int j) { return tile.last().unit(tile.cloud, unit_at(8 * n + j)); }, sums);
+    multiply<P>({hidden.row(first_row), hidden.stride}, tile.last().from_unit(tile.cloud, 0),
+                unit_at, sums);
     // The eight lanes that hold a unit's rows agree on its key. Lane 4 g + t then submits its g-th.
     PoolKey submitted = kEmptyPool;
     const int g = gpu::lane_index() / 4;

@@ -4,7 +4,7 @@
 namespace pointops {
 namespace {
 
-constexpr int64_t kWidestLayer = 1 << 20;  // keeps byte offsets within a warp tile to 32 bits
+constexpr int64_t kWidestLayer = 1 << 20;  // keeps byte offsets within a tile to 32 bits
 
 // A thread makes one word.
 template <Precision P>
@@ -28,11 +28,11 @@ struct PackWeights {
     while (layer + 1 < depth && index >= sources[layer + 1].first_word) ++layer;
     const Source& source = sources[layer];
     const int64_t word = index - source.first_word;
-    const gpu::Quotient block = gpu::divide(word / (kUnitsPerBlock * kChunkWords), source.chunks);
-    const gpu::Quotient cloud = gpu::divide(block.whole, source.padded_outputs / kUnitsPerBlock);
-    const int64_t unit = cloud.rest * kUnitsPerBlock + word / kChunkWords % kUnitsPerBlock;
+    const gpu::Quotient chunk = gpu::divide(word / kChunkWords, source.padded_outputs);
+    const gpu::Quotient cloud = gpu::divide(chunk.whole, source.chunks);
+    const int64_t unit = chunk.rest;
     const int64_t column =
-        (block.rest * kChunkWords + Operand<P>::source_word(int(word % kChunkWords))) * kPerWord;
+        (cloud.rest * kChunkWords + Operand<P>::source_word(int(word % kChunkWords))) * kPerWord;
     packed[index] = Operand<P>::word([&](int i) {
       const bool real = unit < source.outputs && column + i < source.inputs;
       return real
@@ -55,7 +55,7 @@ bool size_tiles(Stack& stack, const std::vector<Tensor>& weights, const gpu::Lim
     for (int i = 0; i < stack.depth; ++i) {
       const int bytes = padded(weights[i].size(2)) * Operand<decltype(precision)::value>::kBytes;
       stack.layers[i].chunks = bytes / kChunkBytes;
-      stack.buffer_stride[i % 2] = larger<int64_t>(stack.buffer_stride[i % 2], bytes + kRowPadding);
+      stack.buffer_stride[i % 2] = larger(stack.buffer_stride[i % 2], bytes + kRowPadding);
     }
   });
   const auto fits = [&] { return stack.shared_bytes() + reserved_bytes <= limits.shared_bytes; };

@@ -19,10 +19,9 @@ struct PackedLayer {
   int64_t weight_stride, bias_stride;  // between clouds
   int chunks, outputs, padded_outputs;
 
-  POINTOPS_DEVICE const char* unit(int64_t cloud, int index) const {
-    return weights + cloud * weight_stride +
-           int64_t(index / kUnitsPerBlock) * chunks * kChunkStride +
-           index % kUnitsPerBlock * kChunkBytes;
+  POINTOPS_DEVICE Weights from_unit(int64_t cloud, int unit) const {
+    return {weights + cloud * weight_stride + unit * kChunkBytes, chunks,
+            padded_outputs * kChunkBytes};
   }
 };
 
@@ -31,7 +30,7 @@ struct Stack {
   Precision precision;
   int depth;
   PackedLayer layers[kMaxLayers];
-  int64_t buffer_stride[2];  // bytes a row
+  int buffer_stride[2];  // bytes a row
 
   const float* x;
   int columns;
@@ -158,7 +157,7 @@ class StackTile {
   POINTOPS_DEVICE void run_layer(int index, Emit emit) const {
     if constexpr (Wide) {
       constexpr int kSide = 2 * kNarrowTile;
-      const int units = stack_.layers[index].padded_outputs;
+      const int units = stack_.layers[index].outputs;
       if (units % kSide == 0 && stack_.tile_rows / kSide * (units / kSide) >= kStackWarps)
         return run_tiles<kSide>(index, emit);
     }
@@ -186,6 +185,7 @@ class StackTile {
   template <int Side, class Emit>
   POINTOPS_DEVICE void run_tiles(int index, Emit emit) const {
     constexpr int M = Side / 16, N = Side / 8;
+    constexpr bool kWhole = Side > kNarrowTile;  // wide tiles are never padded
     const PackedLayer& layer = stack_.layers[index];
     const Activations in = buffer(index);
     const float* bias = layer.bias + cloud * layer.bias_stride;
@@ -193,16 +193,15 @@ class StackTile {
     for (int tile = gpu::warp_index(); tile < row_tiles * (layer.padded_outputs / Side);
          tile += kStackWarps) {
       const int first_row = tile % row_tiles * Side, first_unit = tile / row_tiles * Side;
-      const char* weights = layer.unit(cloud, first_unit);
-      const int block_bytes = layer.chunks * kChunkStride;
       float sums[M][N][4];
       multiply<P>(
-          {in.row(first_row), in.stride}, layer.chunks,
-          [=](int n, int j) { return weights + (n * block_bytes + j * kChunkBytes); }, sums);
+          {in.row(first_row), in.stride}, layer.from_unit(cloud, first_unit),
+          [](int i) { return i; }, sums);
       POINTOPS_UNROLL
       for (int n = 0; n < N; ++n) {
         const int unit = first_unit + fragment_unit(n, 0);
-        const bool has_first = unit < layer.outputs, has_second = unit + 1 < layer.outputs;
+        const bool has_first = kWhole || unit < layer.outputs,
+                   has_second = kWhole || unit + 1 < layer.outputs;
         const float first_bias = has_first ? bias[unit] : 0,
                     second_bias = has_second ? bias[unit + 1] : 0;
         POINTOPS_UNROLL

@@ -15,9 +15,7 @@
 
 namespace pointops {
 
-constexpr int kChunkBytes = 64;
-constexpr int kUnitsPerBlock = 8;  // packed weights are [unit / 8][chunk][unit % 8][64 bytes]
-constexpr int kChunkStride = kUnitsPerBlock * kChunkBytes;
+constexpr int kChunkBytes = 64;  // packed weights are [chunk][unit][64 bytes]
 constexpr int kWidthMultiple =
     32;                          // widths are padded to this: whole chunks, and whole narrow tiles
 constexpr int kRowPadding = 16;  // bytes; puts the eight rows of an ldmatrix in different banks
@@ -79,7 +77,7 @@ struct Operand {
 // Rows of operands.
 struct Activations {
   char* data;
-  int64_t stride;  // bytes
+  int stride;  // bytes
 
   POINTOPS_DEVICE char* row(int index) const { return data + index * stride; }
 };
@@ -89,25 +87,33 @@ POINTOPS_DEVICE int fragment_row(int m, int half) {
 }
 POINTOPS_DEVICE int fragment_unit(int n, int i) { return 8 * n + 2 * (gpu::lane_index() % 4) + i; }
 
-// weights_of(n, j) is the first chunk of the unit that takes place 8 n + j of the result.
-template <Precision P, int M, int N, class WeightsOf>
-POINTOPS_DEVICE void multiply(const Activations in, int chunks, WeightsOf weights_of,
+struct Weights {
+  const char* data;
+  int chunks, chunk_stride;
+
+  POINTOPS_DEVICE const Words* at(int chunk, int unit) const {
+    return reinterpret_cast<const Words*>(data + int64_t(chunk) * chunk_stride) +
+           unit * (kChunkBytes / int(sizeof(Words)));
+  }
+};
+
+// unit_at(i) is the unit that takes place i of the result.
+template <Precision P, int M, int N, class UnitAt>
+POINTOPS_DEVICE void multiply(const Activations in, const Weights weights, UnitAt unit_at,
                               float (&sums)[M][N][4]) {
-  const int lane = gpu::lane_index();
+  const int lane = gpu::lane_index(), chunks = weights.chunks;
   POINTOPS_UNROLL
   for (int i = 0; i < M * N * 4; ++i) sums[i / (N * 4)][i / 4 % N][i % 4] = 0;
 
   if constexpr (P == kFloat32) {
     for (int quad = 0; quad < 4 * chunks; ++quad) {
-      const int64_t offset = int64_t(quad / 4) * kChunkStride + quad % 4 * sizeof(Words);
       Words a[2 * M];
       POINTOPS_UNROLL
       for (int r = 0; r < 2 * M; ++r)
         a[r] = reinterpret_cast<const Words*>(in.row(fragment_row(r / 2, r % 2)))[quad];
       POINTOPS_UNROLL
       for (int u = 0; u < 2 * N; ++u) {
-        const Words b =
-            *reinterpret_cast<const Words*>(weights_of(u / 2, fragment_unit(0, u % 2)) + offset);
+        const Words b = weights.at(quad / 4, unit_at(fragment_unit(u / 2, u % 2)))[quad % 4];
         POINTOPS_UNROLL
         for (int i = 0; i < 4 * 2 * M; ++i) {
           const int k = i / (2 * M), r = i % (2 * M);
@@ -121,8 +127,7 @@ POINTOPS_DEVICE void multiply(const Activations in, int chunks, WeightsOf weight
     const auto fetch = [&](Words(&b)[N], int chunk) {
       POINTOPS_UNROLL
       for (int n = 0; n < N; ++n) {
-        b[n] = reinterpret_cast<const Words*>(weights_of(n, lane / 4) +
-                                              chunk * kChunkStride)[lane % 4];
+        b[n] = weights.at(chunk, unit_at(8 * n + lane / 4))[lane % 4];
       }
     };
     const auto consume = [&](const Words(&b)[N], int chunk) {
@@ -130,7 +135,7 @@ POINTOPS_DEVICE void multiply(const Activations in, int chunks, WeightsOf weight
       for (int i = 0; i < 2 * M; ++i) {
         const int step = i / M, m = i % M;
         uint32_t a[4];
-        gpu::load_matrices(a, rows + 16 * m * int(in.stride) + chunk * kChunkBytes + step * 32);
+        gpu::load_matrices(a, rows + 16 * m * in.stride + chunk * kChunkBytes + step * 32);
         POINTOPS_UNROLL
         for (int n = 0; n < N; ++n)
           gpu::mma<P>(sums[m][n], a, b[n].word[2 * step], b[n].word[2 * step + 1]);

@@ -7,6 +7,7 @@ import typer
 
 from pointops.models.cli.decompose import decompose
 from pointops.models.cli.info import info
+from pointops.models.cli.train import train
 
 app = typer.Typer(
     help="Point-cloud kernels and intrinsic image decomposition.",
@@ -14,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (decompose, info):
+for command in (decompose, train, info):
     app.command()(command)
 
 
@@ -26,5 +27,5 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(
             f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
         )
-    except ValueError as error:
+    except (ValueError, FloatingPointError) as error:
         sys.exit(f"error: {error}")

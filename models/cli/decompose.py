@@ -67,7 +67,7 @@ def decompose(
         for layer in LAYERS
     ]
     order = ("image", "albedo", "shading", "depth", "normals", "light")
-    contents.append(encode_png(pictures.labelled_grid({name: panels[name] for name in order}, 3)))
+    contents.append(encode_png(pictures.labelled_grid([(name, panels[name]) for name in order], 3)))
     out.mkdir(parents=True, exist_ok=True)
     for target, content in zip(targets, contents, strict=True):
         write_atomically(target, content)

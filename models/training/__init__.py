@@ -1,1 +1,5 @@
-"""Training."""
+"""Training. Needs the `train` extra."""
+
+from pointops.models.training.session import train_run
+
+__all__ = ["train_run"]

@@ -1,7 +1,15 @@
 """Reading users' files and writing results. Bad input raises ValueError or OSError naming the file."""
 
 from pointops.io.atomic import write_atomically
-from pointops.io.images import encode_png, read_depth, read_image
-from pointops.io.intrinsics import read_intrinsics
+from pointops.io.images import encode_png, read_depth, read_image, read_sintel_depth
+from pointops.io.intrinsics import read_intrinsics, read_sintel_camera
 
-__all__ = ["encode_png", "read_depth", "read_image", "read_intrinsics", "write_atomically"]
+__all__ = [
+    "encode_png",
+    "read_depth",
+    "read_image",
+    "read_intrinsics",
+    "read_sintel_camera",
+    "read_sintel_depth",
+    "write_atomically",
+]

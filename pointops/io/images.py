@@ -37,6 +37,15 @@ def read_depth(path: str | os.PathLike[str]) -> np.ndarray:
     return pixels
 
 
+def read_sintel_depth(path: str | os.PathLike[str]) -> np.ndarray:
+    """A .dpt file: "PIEH", int32 width and height, then float32 rows."""
+    data = Path(path).read_bytes()
+    width, height = (int.from_bytes(data[start : start + 4], "little") for start in (4, 8))
+    if data[:4] != b"PIEH" or len(data) != 12 + 4 * width * height:
+        raise ValueError(f"{path}: damaged, or not a Sintel depth file")
+    return np.frombuffer(data, "<f4", offset=12).reshape(height, width)
+
+
 def encode_png(rgb: np.ndarray) -> bytes:
     """(H, W, 3) or (H, W) pixels of 8 or 16 bits."""
     return cv2.imencode(".png", rgb[..., ::-1] if rgb.ndim == 3 else rgb)[1].tobytes()

@@ -36,3 +36,11 @@ def read_intrinsics(source: str | os.PathLike[str]) -> np.ndarray:
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
     return matrix
+
+
+def read_sintel_camera(path: str | os.PathLike[str]) -> np.ndarray:
+    """A .cam file: "PIEH", then the 3x3 intrinsics and the 3x4 extrinsics as float64."""
+    data = Path(path).read_bytes()
+    if data[:4] != b"PIEH" or len(data) != 4 + 8 * 21:
+        raise ValueError(f"{path}: damaged, or not a Sintel camera file")
+    return np.frombuffer(data, "<f8", 9, offset=4).reshape(3, 3)

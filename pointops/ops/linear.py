@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pointops import backend
 from pointops.arguments import Batch
-from pointops.ops.affine import affine, affine_backward
+from pointops.ops.affine import affine
 from pointops.ops.registry import Op
 
 _FEWEST_ROWS_TO_FUSE = 256  # with fewer, handling the weights costs more than using them
@@ -52,8 +52,9 @@ def _run(*inputs: Any) -> tuple[Tensor, Tensor]:
         outputs = _allocate(*inputs)
         backend.launch("linear_forward", *inputs[:-1], *outputs)
         return outputs
-    product = _activated(x, mask, norm, relu, dtype) @ weight.to(dtype).T
-    z, sums = affine(product, offsets, mask, None, shift_only(bias), False, dtype)
+    z = _activated(x, mask, norm, relu, dtype) @ weight.to(dtype).T
+    sums = z.new_empty((Batch(x, offsets).clouds, 2, z.shape[2]), dtype=torch.float64)
+    backend.launch("affine", z, offsets, mask, None, shift_only(bias), False, z, sums)
     return z, sums.sum(0)
 
 
@@ -77,11 +78,12 @@ def _run_backward(*inputs: Any) -> tuple[Tensor, ...]:
     weight_gradient = _activated(x, mask, norm, relu, z.dtype).flatten(0, 1).T @ gradient.flatten(
         0, 1
     )
-    if weight is None:
-        x_gradient, sums = x.new_empty(0), x.new_zeros((2, x.shape[2]), dtype=torch.float64)
-    else:
-        x_gradient, sums = affine_backward(
-            x, mask, (gradient @ weight.to(z.dtype).T).to(x.dtype), norm[None], relu
+    x_gradient, sums = x.new_empty(0), x.new_zeros((2, x.shape[2]), dtype=torch.float64)
+    if weight is not None:
+        x_gradient = (gradient @ weight.to(z.dtype).T).to(x.dtype)
+        rows = x.flatten(0, 1)[None]
+        backend.launch(
+            "affine_backward", rows, mask, x_gradient, norm[None], relu, x_gradient, sums
         )
     return x_gradient, sums, weight_gradient.float(), bias_sums[:, 0].float()
 

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def train(
+    settings: Annotated[
+        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Overrides of the recipe.")
+    ] = None,
+    recipe: Annotated[
+        str | None, Option(help="A TOML file, or renders (the default), mit, sintel or shapenet.")
+    ] = None,
+    out: Annotated[Path, Option(help="The run's folder.")] = Path("runs/point-net"),
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+) -> None:
+    """Train PoInt-Net. Use torchrun for several processes."""
+    if resume and overwrite:
+        raise ValueError("choose one of --resume and --overwrite")
+    try:
+        from pointops.models.training import train_run
+    except ModuleNotFoundError as error:
+        raise ValueError(f'training needs {error.name}: pip install ".[train]"') from error
+    train_run(out, recipe, settings or [], resume=resume, overwrite=overwrite)

@@ -1,0 +1,46 @@
+"""A labelled frame, and where it comes from."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+import pointops.io
+
+Split = Literal["train", "validation", "test"]
+
+
+class Example(NamedTuple):
+    """(H, W, ...) arrays. Colours are linear, and the image is about albedo x shading up to scale."""
+
+    image: np.ndarray
+    depth: np.ndarray
+    intrinsics: np.ndarray | None
+    mask: np.ndarray
+    albedo: np.ndarray
+    shading: np.ndarray | None = None  # if None, grey image over grey albedo serves
+    light: np.ndarray | None = None  # unit, toward the light, in the camera's frame
+
+
+class Source(NamedTuple):
+    name: str
+    files: tuple[Path, ...]  # all that `read` depends on
+    read: Callable[[], Example]
+
+
+def read_values(path: Path) -> np.ndarray:
+    """An image's stored values, scaled to 0-1."""
+    rgb = pointops.io.read_image(path).rgb
+    return rgb / np.float32(np.iinfo(rgb.dtype).max)
+
+
+def read_srgb(path: Path) -> np.ndarray:
+    values = read_values(path)
+    return np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
+
+
+def hold_out(sources: list[Source], split: Split) -> list[Source]:
+    """Every tenth source, or else the last, is for validation."""
+    held = set(range(9, len(sources), 10)) or {len(sources) - 1}
+    return [source for i, source in enumerate(sources) if (i in held) == (split == "validation")]

@@ -1,0 +1,76 @@
+"""Each example's tensors, made once and kept on disk until a file or a setting behind them changes."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from rich.progress import track
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from pointops.io import write_atomically
+from pointops.models.data.example import Example, Source
+
+
+class Cache:
+    """`settings` must name everything that `make` depends on. Floats are stored as float16."""
+
+    def __init__(
+        self,
+        folder: Path,
+        sources: Sequence[Source],
+        make: Callable[[Example], dict[str, Tensor]],
+        settings: str,
+    ) -> None:
+        self._sources, self._make = sources, make
+        # ctime changes even if a copy keeps the size and the modification time.
+        stats = {
+            path: path.stat() for path in {path for source in sources for path in source.files}
+        }
+        self._paths = []
+        for source in sources:
+            stamps = [
+                (str(path), stats[path].st_size, stats[path].st_mtime_ns, stats[path].st_ctime_ns)
+                for path in source.files
+            ]
+            key = hashlib.sha256(repr((source.name, stamps, settings)).encode()).hexdigest()
+            self._paths.append(folder / f"{key[:32]}.safetensors")
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        try:
+            return safetensors.torch.load_file(self._paths[index])
+        except (FileNotFoundError, safetensors.SafetensorError):  # someone tidied the cache
+            if problem := self._store(index):
+                raise ValueError(problem) from None
+            return safetensors.torch.load_file(self._paths[index])
+
+    def name(self, index: int) -> str:
+        return self._sources[index].name
+
+    def fill(self, description: str) -> None:
+        """Makes what is missing, so that a bad example is found before training starts."""
+        missing = [index for index, path in enumerate(self._paths) if not path.exists()]
+        workers = min(torch.get_num_threads(), len(missing) // 16)
+        problems = DataLoader(missing, None, collate_fn=self._store, num_workers=workers)  # type: ignore[arg-type]
+        for problem in track(problems, description, transient=True) if missing else ():
+            if problem:
+                raise ValueError(problem)
+
+    def _store(self, index: int) -> str:
+        """Returns a message instead of raising, which a worker would bury in a traceback."""
+        try:
+            made = self._make(self._sources[index].read())
+        except Exception as error:
+            return f"sample {self.name(index)}: {error}"
+        tensors = {
+            key: (x.half() if x.is_floating_point() else x).contiguous() for key, x in made.items()
+        }
+        write_atomically(self._paths[index], safetensors.torch.save(tensors))
+        return ""

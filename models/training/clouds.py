@@ -1,0 +1,118 @@
+"""From a labelled frame to the labelled cloud that is cached: prepared once, then sampled.
+
+A cloud's rows hold six triples: xyz, colour, normal, albedo, shading and light (zero if unknown).
+"""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import pointops
+from pointops.models.data.example import Example
+from pointops.models.frame import as_frame
+from pointops.models.preparation import Preparation, prepare_frame
+from pointops.models.statistics import brightness
+
+XYZ, COLOR, NORMAL, ALBEDO, SHADING, LIGHT = range(6)
+# Labels are scaled to give shading this mean, which suits a tanh, and albedo x shading this multiple
+# of the prepared colour.
+SHADING_LEVEL = 0.45
+_BRIGHTEST_ALBEDO = 1.5
+Cloud = dict[str, Tensor]
+
+
+def labelled_grid(example: Example, preparation: Preparation) -> tuple[Tensor, Tensor]:
+    """(H, W, 18) rows, zero outside the (H, W) mask."""
+    frame = as_frame(
+        example.image, example.depth, example.intrinsics, "linear", example.mask, "cpu"
+    )
+    prepared = prepare_frame(frame, preparation)
+    assert frame.mask is not None
+    albedo = _label(example.albedo, "albedo", frame.mask)
+    if example.shading is None:
+        grey_ratio = frame.rgb.flatten(0, 1).mean(1) / albedo.mean(1).clamp(
+            min=1e-3 * albedo.mean()
+        )
+        shading = grey_ratio[:, None].float().expand(-1, 3)
+    else:
+        shading = _label(example.shading, "shading", frame.mask)
+    light = (
+        torch.zeros_like(albedo)
+        if example.light is None
+        else F.normalize(_label(example.light, "light", frame.mask))
+    )
+
+    rows = prepared.sample
+    shading = shading * (SHADING_LEVEL / brightness(shading[rows]))
+    product = brightness(albedo[rows] * shading[rows])
+    albedo = albedo * (SHADING_LEVEL * preparation.brightness / product)
+    labels = [albedo.clamp(0, _BRIGHTEST_ALBEDO), shading.clamp(0, 1), light]
+    grid = torch.cat([prepared.points, prepared.normals, *labels], 1).unflatten(0, frame.mask.shape)
+    return grid.where(frame.mask[..., None], 0), frame.mask
+
+
+def _label(values: np.ndarray, name: str, mask: Tensor) -> Tensor:
+    label = torch.tensor(np.ascontiguousarray(values), dtype=torch.float32)
+    if label.shape != (*mask.shape, 3):
+        raise ValueError(f"{name} is {tuple(label.shape)} but the image is {(*mask.shape, 3)}")
+    if not label[mask].isfinite().all():
+        raise ValueError(f"{name} holds NaN or infinity")
+    return label.where(mask[..., None], 0).flatten(0, 1)
+
+
+def by_voxels(grid: Tensor, mask: Tensor, voxel_size: float) -> Cloud:
+    """The paper's sampling of objects."""
+    return {"rows": _with_unit_directions(pointops.voxel_downsample(grid[mask], voxel_size).points)}
+
+
+def by_averaging(grid: Tensor, mask: Tensor, size: int) -> Cloud:
+    """The paper's sampling of scenes: the mean of each cell of a size x size grid."""
+    planes = torch.cat([grid, mask[..., None]], -1).permute(2, 0, 1)
+    sums = F.adaptive_avg_pool2d(
+        planes, (min(size, mask.shape[0]), min(size, mask.shape[1]))
+    ).permute(1, 2, 0)
+    cloud = _on_grid(sums[..., :-1] / sums[..., -1:], sums[..., -1] > 0)
+    return cloud | {"rows": _with_unit_directions(cloud["rows"])}
+
+
+def by_stride(grid: Tensor, mask: Tensor, most_points: int) -> Cloud:
+    """Unaltered pixels, as inference sees them, for validation."""
+    stride = int((mask.sum() / most_points).sqrt().ceil())
+    return _on_grid(grid[::stride, ::stride], mask[::stride, ::stride])
+
+
+def at_random(grid: Tensor, mask: Tensor, count: int) -> Cloud:
+    """A pool to draw small clouds from, and the corners of the frame's hull.
+
+    A pooled feature grows with the number of points, because its maxima lie at those corners. With
+    some of them in every small cloud, it looks as it will for a whole frame.
+    """
+    generator, rows = torch.Generator().manual_seed(0), grid[mask]
+    corners = [
+        (inputs @ torch.randn((inputs.shape[1], directions), generator=generator)).argmax(0)
+        for inputs, directions in ((rows[:, :6], 400), (rows[:, 6:9], 100))
+    ]
+    pool = torch.randperm(len(rows), generator=generator)[:count]
+    return {"rows": rows[pool], "corners": rows[torch.cat(corners).unique()]}
+
+
+def _on_grid(grid: Tensor, mask: Tensor) -> Cloud:
+    """Rows, with the pairs of them that are next to each other, and the mask that lays them out."""
+    number = mask.flatten().cumsum(0).view_as(mask).where(mask, 0) - 1
+    across, down = (
+        torch.stack([number[:, :-1], number[:, 1:]], -1),
+        torch.stack([number[:-1], number[1:]], -1),
+    )
+    pairs = torch.cat([across.flatten(0, 1), down.flatten(0, 1)])
+    return {
+        "rows": grid[mask],
+        "pairs": pairs[(pairs >= 0).all(1)].int(),
+        "mask": mask.contiguous(),
+    }
+
+
+def _with_unit_directions(rows: Tensor) -> Tensor:
+    triples = rows.unflatten(1, (6, 3)).clone()
+    triples[:, [NORMAL, LIGHT]] = F.normalize(triples[:, [NORMAL, LIGHT]], dim=-1)
+    return triples.flatten(1)

@@ -1,0 +1,213 @@
+"""The training loop, for any Task.
+
+A step's batch, random numbers and learning rate follow from its number alone. The weights and the
+optimiser are therefore all the state there is, and a resumed run repeats an unbroken one exactly.
+"""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list, gather_object, send_to_device
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from pointops.models.training.folder import RunFolder
+from pointops.models.training.monitor import Monitor
+from pointops.models.training.recipe import Recipe
+from pointops.models.training.task import Stage, Task
+
+_WARM_UP = 0.05  # of a stage, in the linear schedule
+
+
+class _Objective(nn.Module):
+    """Gives DDP and autocast one forward call around a stage's losses."""
+
+    def __init__(self, model: nn.Module, stage: Stage) -> None:
+        super().__init__()
+        self.model, self.losses = model, stage.losses
+
+    def forward(self, batch: Any) -> dict[str, Tensor]:
+        return self.losses(batch)
+
+
+class _Batches(Dataset):
+    """One process's batch for each step."""
+
+    def __init__(self, task: Task, stage: int, process: int, processes: int) -> None:
+        self.task, self.stage, self.process, self.processes = task, stage, process, processes
+
+    def __getitem__(self, step: int) -> Any:
+        return self.task.batch(self.stage, step * self.processes + self.process)
+
+
+class Loop:
+    def __init__(
+        self, accelerator: Accelerator, task: Task, recipe: Recipe, folder: RunFolder
+    ) -> None:
+        self.accelerator, self.task, self.recipe, self.folder = accelerator, task, recipe, folder
+
+    def run(self) -> None:
+        accelerator, model = self.accelerator, self.task.model
+        state = broadcast_object_list(
+            [self.folder.load_state() if accelerator.is_main_process else None]
+        )[0]
+        if state:
+            model.load_state_dict(state["model"])
+        model.to(accelerator.device)
+        stages = self.task.stages()
+        done = state["done"] if state else 0
+        with Monitor(
+            self.folder.curves,
+            done,
+            sum(stage.steps for stage in stages),
+            accelerator.is_main_process,
+        ) as monitor:
+            first = 0
+            for index, stage in enumerate(stages):
+                if max(done, first) < first + stage.steps:
+                    self._run_stage(index, stage, first, state if done > first else None, monitor)
+                first += stage.steps
+        accelerator.print(
+            f"The last weights are {self.folder.last}, and the best in validation {self.folder.best}"
+        )
+
+    def _run_stage(
+        self, index: int, stage: Stage, first: int, state: dict[str, Any] | None, monitor: Monitor
+    ) -> None:
+        """`first` counts the steps of earlier stages."""
+        accelerator, recipe = self.accelerator, self.recipe
+        self._set_modes(stage)
+        accelerator.free_memory()
+        objective, optimizer = accelerator.prepare(
+            _Objective(self.task.model, stage), self._optimizer()
+        )
+        start, best = (state["done"] - first, state["best"]) if state else (0, math.inf)
+        if state:
+            optimizer.load_state_dict(state["optimizer"])
+            if accelerator.scaler and state["scaler"]:
+                accelerator.scaler.load_state_dict(state["scaler"])
+        batches = _Batches(self.task, index, accelerator.process_index, accelerator.num_processes)
+        loader = DataLoader(
+            batches,
+            None,
+            sampler=range(start, stage.steps),
+            num_workers=recipe.workers,
+            collate_fn=_as_it_is,
+        )
+        began = time.perf_counter()
+        for step, batch in enumerate(loader, start):
+            done = first + step + 1
+            seed = np.random.SeedSequence([recipe.seed, done, accelerator.process_index])
+            torch.manual_seed(int(seed.generate_state(1)[0]))
+            for group in optimizer.param_groups:
+                group["lr"] = group["factor"] * self._rate(step, stage.steps)
+            losses = objective(send_to_device(batch, accelerator.device))
+            optimizer.zero_grad()
+            accelerator.backward(sum(losses.values()))
+            values = accelerator.reduce(
+                torch.stack(list(losses.values())).detach(), "mean"
+            ).tolist()
+            if not math.isfinite(sum(values)):
+                raise self._stop(
+                    f"the loss of step {done} is not finite (samples: {', '.join(gather_object([batch.names]))})"
+                )
+            optimizer.step()
+            monitor.step(
+                stage.name,
+                done,
+                dict(zip(losses, values, strict=True)),
+                optimizer.param_groups[0]["lr"],
+            )
+
+            is_last = step + 1 == stage.steps
+            validates = is_last or (step + 1) % recipe.validate_every == 0
+            if accelerator.is_main_process and (
+                validates or (step + 1) % recipe.checkpoint_every == 0
+            ):
+                best = self._checkpoint(stage, done, validates, best, optimizer, monitor)
+        accelerator.print(
+            f"{stage.name}: {(stage.steps - start) / (time.perf_counter() - began):.2f} steps a second"
+        )
+
+    def _checkpoint(
+        self,
+        stage: Stage,
+        done: int,
+        validates: bool,
+        best: float,
+        optimizer: Any,
+        monitor: Monitor,
+    ) -> float:
+        """The state goes last: a run killed before it repeats these steps and these files."""
+        model, scaler = self.task.model, self.accelerator.scaler
+        if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
+            raise self._stop(f"the weights after step {done} are not finite")
+        if validates:
+            loss = self._validate(stage, done, monitor)
+            if not math.isfinite(loss):
+                raise self._stop(f"the validation loss after step {done} is not finite")
+            if loss < best:
+                best = loss
+                self.task.save(self.folder.best)
+        self.task.save(self.folder.last)
+        self.folder.save_state(
+            {
+                "done": done,
+                "best": best,
+                "model": model.state_dict(),
+                "optimizer": optimizer.state_dict(),
+                "scaler": scaler and scaler.state_dict(),
+            }
+        )
+        return best
+
+    @torch.no_grad()
+    def _validate(self, stage: Stage, done: int, monitor: Monitor) -> float:
+        device = self.accelerator.device
+        self.task.model.eval()
+        results = [
+            stage.losses(send_to_device(batch, device)) for batch in self.task.validation_batches()
+        ]
+        means = {
+            name: sum(float(result[name]) for result in results) / len(results)
+            for name in results[0]
+        }
+        if math.isfinite(sum(means.values())):
+            monitor.validation(stage.name, done, means, self.task.picture(device))
+        self._set_modes(stage)
+        return sum(means.values())
+
+    def _set_modes(self, stage: Stage) -> None:
+        self.task.model.eval().requires_grad_(False)
+        for module in stage.trained:
+            module.train().requires_grad_(True)
+
+    def _optimizer(self) -> torch.optim.Optimizer:
+        groups: dict[float, list[nn.Parameter]] = {}
+        for name, parameter in self.task.model.named_parameters():
+            if parameter.requires_grad:
+                groups.setdefault(self.task.rate_factor(name), []).append(parameter)
+        return torch.optim.Adam(
+            [{"params": group, "factor": factor} for factor, group in groups.items()], fused=True
+        )
+
+    def _rate(self, step: int, steps: int) -> float:
+        if self.recipe.schedule == "constant":
+            return self.recipe.learning_rate
+        return self.recipe.learning_rate * min(
+            (step + 1) / (_WARM_UP * steps), (steps - step) / ((1 - _WARM_UP) * steps), 1
+        )
+
+    def _stop(self, reason: str) -> FloatingPointError:
+        kept = (
+            f"; the last good checkpoint is {self.folder.last}" if self.folder.last.exists() else ""
+        )
+        return FloatingPointError(reason + kept)
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch

@@ -1,0 +1,90 @@
+"""Everything that decides a run's result. The defaults are the paper's."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+RECIPES = {path.stem: path for path in (Path(__file__).parent / "recipes").glob("*.toml")}
+
+
+class Recipe(
+    pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
+):
+    # The model
+    init: str | None = None  # a shipped model or a checkpoint to fine-tune
+    shader: bool = True
+
+    # The data
+    dataset: Literal["renders", "mit", "sintel", "shapenet", "folder"] = "renders"
+    data: Path | None = None
+    frame_list: Path | None = None  # Sintel's image split
+    color_space: Literal["srgb", "linear"] | None = None  # of 16-bit pictures in a folder
+    scenes: PositiveInt = 4000
+    sampling: Literal["voxel", "grid", "random"] = "voxel"
+    voxel_size: PositiveFloat = 0.03
+    grid_size: PositiveInt = 64
+    points: PositiveInt = 1024
+    augment: bool = False
+    batch_size: int = pydantic.Field(8, ge=2)  # clouds a step, in each process
+
+    # The optimisation
+    shading_steps: NonNegativeInt = 5000
+    albedo_steps: NonNegativeInt = 5000
+    learning_rate: PositiveFloat = 3e-4
+    transform_rate: NonNegativeFloat = 1  # a factor for the layers that output the input transform
+    schedule: Literal["constant", "linear"] = "constant"
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    seed: NonNegativeInt = 0
+
+    # The weights of the losses
+    light: NonNegativeFloat = 1  # 0 trains without light labels
+    shading: NonNegativeFloat = 1
+    albedo: NonNegativeFloat = 1
+    reconstruction: NonNegativeFloat = 1
+    gradient: NonNegativeFloat = 1
+    color_ratio: NonNegativeFloat = 1
+
+    # Bookkeeping
+    validate_every: PositiveInt = 500
+    validation_frames: PositiveInt = 32
+    checkpoint_every: PositiveInt = 250
+    device: Literal["auto", "cpu"] = "auto"
+    workers: NonNegativeInt = 0
+    cache: Path = Path("~/.cache/pointops")
+
+    @pydantic.field_validator("data", "frame_list", "cache")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().resolve()
+
+
+MAY_CHANGE_ON_RESUME = {"checkpoint_every", "device", "workers", "cache", "data"}
+
+
+def read_recipe_file(name_or_path: str) -> dict[str, Any]:
+    path = RECIPES.get(name_or_path, Path(name_or_path))
+    if not path.is_file():
+        raise ValueError(
+            f"{path}: no such file, and not a shipped recipe ({', '.join(sorted(RECIPES))})"
+        )
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def make_recipe(values: dict[str, Any], overrides: list[str]) -> Recipe:
+    if malformed := [override for override in overrides if "=" not in override]:
+        raise ValueError(f"an override must be KEY=VALUE, got {malformed[0]!r}")
+    changes = {
+        key: value or None for key, _, value in (override.partition("=") for override in overrides)
+    }
+    try:
+        return Recipe(**values | changes)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        raise ValueError(f"recipe: {first['loc'][0]}: {problem}") from None
