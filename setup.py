@@ -7,9 +7,9 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 
-import ninja
 import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -28,6 +28,16 @@ CXX_FLAGS += ["-Wno-maybe-uninitialized", "-Wno-uninitialized"]  # GCC 12 on its
 NVCC_FLAGS = ["-std=c++17", "-O3", "--fmad=false", "--extended-lambda", "--expt-relaxed-constexpr"]
 NVCC_FLAGS += ["-Xcompiler=-fPIC,-fvisibility=hidden"]
 BINDINGS = "csrc/bindings.cpp"
+NINJA_RULES = [
+    "rule compile",
+    "  command = $program -MMD -MF $out.d -c $in -o $out",
+    "  description = $out",
+    "  depfile = $out.d",
+    "  deps = gcc",
+    "rule link",
+    "  command = $program -shared $in -o $out",
+    "  description = $out",
+]
 
 
 def environment_flags(name: str, default: str = "") -> list[str]:
@@ -88,8 +98,15 @@ def architecture_flags() -> list[str]:
     return [f"-gencode=arch=compute_{number},code={code}" for number, code in targets]
 
 
-def extensions() -> list[Extension]:
-    found: list[Extension] = [
+def find_nvcc() -> str | None:
+    folders = [f"{os.environ['CUDA_HOME']}/bin"] if "CUDA_HOME" in os.environ else []
+    return shutil.which(
+        "nvcc", path=os.pathsep.join([*folders, *os.get_exec_path(), "/usr/local/cuda/bin"])
+    )
+
+
+def extensions() -> list[Kernels]:
+    found: list[Kernels] = [
         Kernels(
             f"_pointops_cpu_{target}",
             sources("csrc/cpu/*.cpp"),
@@ -99,11 +116,14 @@ def extensions() -> list[Extension]:
         )
         for target, flags in CPU_TARGETS.items()
     ]
-    folders = [f"{os.environ['CUDA_HOME']}/bin"] if "CUDA_HOME" in os.environ else []
-    nvcc = shutil.which(
-        "nvcc", path=os.pathsep.join([*folders, *os.get_exec_path(), "/usr/local/cuda/bin"])
-    )
+    nvcc = find_nvcc()
     if nvcc and os.environ.get("POINTOPS_BUILD_CUDA") != "0":
+        if re.search(
+            r"release (1[01]|\d)\.", subprocess.check_output([nvcc, "--version"], text=True)
+        ):
+            raise SystemExit(
+                f"{nvcc} is older than CUDA 12: set CUDA_HOME, or POINTOPS_BUILD_CUDA=0"
+            )
         found.append(CudaKernels(nvcc))
     return found
 
@@ -118,35 +138,31 @@ class NinjaBuild(build_ext):
 
 def build(modules: dict[str, Kernels], folder: Path) -> None:
     """Builds each module at its path, with the objects in `folder`."""
+    lines = [f"builddir = {escaped(folder)}", *NINJA_RULES]
 
-    def program(words: list[str]) -> dict[str, str]:
-        return {"program": ninja.escape(shlex.join(words))}
+    def add(target: object, rule: str, inputs: Sequence[object], program: list[str]) -> None:
+        lines.append(f"build {escaped(target)}: {rule} {' '.join(map(escaped, inputs))}")
+        lines.append(f"  program = {escaped(shlex.join(program))}")
 
+    for path, module in modules.items():
+        objects = [folder / module.name / f"{Path(source).name}.o" for source in module.sources]
+        for source, target in zip(module.sources, objects, strict=True):
+            add(target, "compile", [source], module.compile_command(source))
+        add(path, "link", objects, module.link_command())
     folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / "build.ninja", "w") as file:
-        writer = ninja.Writer(file)
-        writer.variable("builddir", ninja.escape(str(folder)))
-        writer.rule(
-            "compile",
-            "$program -MMD -MF $out.d -c $in -o $out",
-            "$in",
-            depfile="$out.d",
-            deps="gcc",
-        )
-        writer.rule("link", "$program -shared $in -o $out", "$out")
-        for path, module in modules.items():
-            objects = [
-                str(folder / module.name / f"{Path(source).name}.o") for source in module.sources
-            ]
-            for source, target in zip(module.sources, objects, strict=True):
-                writer.build(
-                    target, "compile", source, variables=program(module.compile_command(source))
-                )
-            writer.build(path, "link", objects, variables=program(module.link_command()))
+    (folder / "build.ninja").write_text("\n".join([*lines, ""]))
+    ninja = shutil.which("ninja") or Path(sysconfig.get_path("scripts"), "ninja")
     jobs = os.environ.get("MAX_JOBS", str(os.cpu_count()))
-    subprocess.run(
-        [Path(ninja.BIN_DIR, "ninja"), "-j", jobs, "-f", folder / "build.ninja"], check=True
-    )
+    subprocess.run([ninja, "-j", jobs, "-f", folder / "build.ninja"], check=True)
+
+
+def build_into(folder: Path) -> None:
+    """Builds every module into a folder for PYTHONPATH, without pip."""
+    build({str(folder / f"{module.name}.so"): module for module in extensions()}, folder)
+
+
+def escaped(text: object) -> str:
+    return re.sub(r"[$ :]", r"$\g<0>", str(text))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def _case(frame: Frame) -> Case:
 
     contestants = [
         Contestant("pointops", partial(ours, pointops.backproject, frame), measured_xyz, "ours"),
-        Contestant("torch", partial(_torch, frame), measured_xyz),
+        Contestant("torch", partial(in_torch, frame), measured_xyz),
         Contestant(
             "Open3D",
             partial(open3d_cloud, frame),
@@ -41,19 +41,21 @@ def _case(frame: Frame) -> Case:
     return Case(f"{frame.size} with colour", contestants, error, "largest, in metres")
 
 
-def ours(op: Any, frame: Frame) -> Call:
+def ours(op: Any, frame: Frame, device: str = "cpu") -> Call:
     depth, intrinsics, rgb = map(torch.tensor, (frame.depth, frame.intrinsics, frame.rgb))
-    return partial(op, depth, intrinsics.float(), rgb, depth_scale=DEPTH_SCALE)
+    return partial(
+        op, depth.to(device), intrinsics.float(), rgb.to(device), depth_scale=DEPTH_SCALE
+    )
 
 
-def _torch(frame: Frame) -> Call:
-    depth, rgb = torch.tensor(frame.depth), torch.tensor(frame.rgb)
+def in_torch(frame: Frame, device: str = "cpu") -> Call:
+    depth, rgb = (torch.tensor(x, device=device) for x in (frame.depth, frame.rgb))
     (fx, _, cx), (_, fy, cy), _ = frame.intrinsics.tolist()
 
     def call() -> torch.Tensor:
         z = depth.float()
         z = z.masked_fill_((z == 0) | (z == 65535), torch.nan).div_(DEPTH_SCALE)
-        v, u = (torch.arange(side) for side in z.shape)
+        v, u = (torch.arange(side, device=device) for side in z.shape)
         xyz = torch.stack([(u - cx) / fx * z, (v[:, None] - cy) / fy * z, z], -1)
         return torch.cat([xyz, rgb / 255], -1)
 

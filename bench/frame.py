@@ -57,7 +57,7 @@ def _command(frame: Frame) -> Call:
     Path(folder.name, "rgb.png").write_bytes(encode_png(frame.rgb))
     Path(folder.name, "depth.png").write_bytes(encode_png(frame.depth))
     np.savetxt(Path(folder.name, "camera.txt"), frame.intrinsics)
-    command = [str(Path(sys.executable).with_name("pointops")), "decompose", "rgb.png"]
+    command = [sys.executable, "-m", "pointops.models", "decompose", "rgb.png"]
     command += [
         "--depth",
         "depth.png",
@@ -65,6 +65,8 @@ def _command(frame: Frame) -> Call:
         "camera.txt",
         "--out",
         "result",
+        "--device",
+        "cpu",
         "--model",
         MODEL,
     ]

@@ -8,7 +8,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -52,41 +52,48 @@ class Case:
     error_meaning: str = ""
 
 
-def run_suites(suites: Sequence[str], inputs: Inputs, only: str) -> Iterator[dict[str, Any]]:
+def run_suites(
+    suites: Sequence[str], inputs: Inputs, only: str, deadline: float | None = None
+) -> Iterator[dict[str, Any]]:
+    """`only` is a pattern for contestants' names; `deadline` is on time.monotonic's clock."""
     os.environ["OMP_NUM_THREADS"] = str(inputs.threads)
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["bench.harness"])
     for suite in suites:
         for case_index, case in enumerate(_cases(suite, inputs)):
-            rows = []
-            for index, contestant in enumerate(case.contestants):
-                if not re.search(only, contestant.name):
-                    continue
-                row: dict[str, Any] = {"name": contestant.name, "role": contestant.role}
-                rows.append(row)
-                if missing := [
-                    name for name in contestant.needs if not importlib.util.find_spec(name)
-                ]:
-                    row["skipped"] = f"{missing[0]} is not installed"
-                    continue
-                with ProcessPoolExecutor(1, context) as pool:
-                    job = pool.submit(_measure, suite, case_index, index, inputs)
-                if failure := job.exception():
-                    if contestant.role != "ours" and re.search(
-                        "allocate memory|out of memory", str(failure)
-                    ):
-                        row["skipped"] = "out of memory"
-                    else:
-                        row["failure"] = f"{type(failure).__name__}: {failure}"[:200]
-                    continue
-                figures, result = job.result()
-                row |= figures | {"error": case.error(result) if case.error else None}
+            rows = [
+                {"name": contestant.name, "role": contestant.role}
+                | _outcome(case, contestant, (suite, case_index, index, inputs), deadline)
+                for index, contestant in enumerate(case.contestants)
+                if re.search(only, contestant.name)
+            ]
             _add_ratios(rows)
             yield {
                 "case": f"{suite}: {case.name}",
                 "error_meaning": case.error_meaning,
                 "rows": rows,
             }
+
+
+def _outcome(
+    case: Case, contestant: Contestant, address: tuple, deadline: float | None
+) -> dict[str, Any]:
+    if missing := [name for name in contestant.needs if not importlib.util.find_spec(name)]:
+        return {"skipped": f"{missing[0]} is not installed"}
+    if deadline and time.monotonic() > deadline:
+        return {"skipped": "out of time"}
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["bench.harness"])
+    with ProcessPoolExecutor(1, context) as pool:
+        job = pool.submit(_measure, *address)
+        if not wait([job], deadline and deadline - time.monotonic()).done:
+            for child in multiprocessing.active_children():
+                child.kill()
+            return {"skipped": "out of time"}
+    if failure := job.exception():
+        if contestant.role != "ours" and re.search("allocate memory|out of memory", str(failure)):
+            return {"skipped": "out of memory"}
+        return {"failure": f"{type(failure).__name__}: {failure}"[:200]}
+    figures, result = job.result()
+    return figures | {"error": case.error(result) if case.error else None}
 
 
 def _cases(suite: str, inputs: Inputs) -> list[Case]:
@@ -106,21 +113,29 @@ def _measure(suite: str, case_index: int, index: int, inputs: Inputs) -> tuple[d
     case = _cases(suite, inputs)[case_index]
     contestant = case.contestants[index]
     call = contestant.setup()
+    on_gpu = inputs.device == "cuda"
     ctypes.CDLL(None).malloc_trim(0)
-    resident = _memory("VmRSS")
-    call()  # compiles, and fills caches and arenas
-    Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
+    resident = torch.cuda.memory_allocated() if on_gpu else _memory("VmRSS")
+
+    def finished_call() -> Any:
+        result = call()
+        if on_gpu:
+            torch.cuda.synchronize()
+        return result
+
+    finished_call()  # compiles, and fills caches and arenas
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+    else:
+        Path("/proc/self/clear_refs").write_text("5")
     times: list[float] = []
     while sum(times) < inputs.seconds or (len(times) < 3 and sum(times) < 5 * inputs.seconds):
         result = None
         start = time.perf_counter()
-        result = call()
+        result = finished_call()
         times.append(time.perf_counter() - start)
-    figures = {
-        "seconds": min(times),
-        "runs": len(times),
-        "peak_bytes": max(_memory("VmHWM") - resident, 0),
-    }
+    peak = torch.cuda.max_memory_allocated() if on_gpu else _memory("VmHWM")
+    figures = {"seconds": min(times), "runs": len(times), "peak_bytes": max(peak - resident, 0)}
     return figures, contestant.read(result) if case.error else None
 
 

@@ -54,6 +54,7 @@ class Inputs:
     network_side: int
     threads: int
     seconds: float
+    device: str = "cpu"
 
     def frames(self) -> list[Frame]:
         height, width = self.frame.depth.shape

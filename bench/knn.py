@@ -30,7 +30,7 @@ def _case(cloud: np.ndarray, inputs: Inputs) -> Case:
         ),
         Contestant(
             "Open3D",
-            partial(_open3d, cloud),
+            partial(in_open3d, cloud),
             lambda result: np.sqrt(result[1].numpy()),
             needs=("open3d",),
         ),
@@ -45,7 +45,7 @@ def _case(cloud: np.ndarray, inputs: Inputs) -> Case:
         contestants.append(
             Contestant(
                 "PyKeOps",
-                partial(_pykeops, cloud),
+                partial(in_pykeops, cloud),
                 lambda result: result[0].sqrt().cpu().numpy(),
                 needs=("pykeops",),
             )
@@ -68,10 +68,10 @@ def _pykdtree(cloud: np.ndarray) -> Call:
     return lambda: kdtree.KDTree(cloud).query(cloud, K, sqr_dists=True)
 
 
-def _open3d(cloud: np.ndarray) -> Call:
+def in_open3d(cloud: np.ndarray, device: str = "cpu") -> Call:
     from open3d import core
 
-    points = core.Tensor(cloud)
+    points = core.Tensor(cloud, device=core.Device(f"{device.upper()}:0"))
 
     def call() -> object:
         search = core.nns.NearestNeighborSearch(points)
@@ -91,9 +91,9 @@ def _small_gicp(cloud: np.ndarray, threads: int) -> Call:
     )
 
 
-def _pykeops(cloud: np.ndarray) -> Call:
+def in_pykeops(cloud: np.ndarray, device: str = "cpu") -> Call:
     from pykeops.torch import LazyTensor
 
-    points = torch.tensor(cloud)
+    points = torch.tensor(cloud, device=device)
     squared = LazyTensor(points[:, None]).sqdist(LazyTensor(points[None]))
     return partial(squared.Kmin_argKmin, K, dim=1)

@@ -23,7 +23,7 @@ Source = Callable[[], tuple[Tensor, Tensor]]
 
 def cases(inputs: Inputs) -> list[Case]:
     def prepared(side: int) -> tuple[Tensor, Tensor]:
-        return models.prepare(*inputs.frame.resized(side, side)[1:])
+        return models.prepare(*inputs.frame.resized(side, side)[1:], device="cpu")
 
     def uniform() -> tuple[Tensor, Tensor]:
         generator = torch.Generator().manual_seed(0)
@@ -47,7 +47,7 @@ def _case(name: str, source: Source, inputs: Inputs) -> Case:
             example = channels_first(*source())
             return partial(build(published_copy(models.load(MODEL)), example), *example)
 
-        return Contestant(label, setup, _rows_of_channels, **options)
+        return Contestant(label, setup, rows_of_channels, **options)
 
     def ours(frozen: bool) -> Call:
         model = models.load(MODEL)
@@ -57,13 +57,13 @@ def _case(name: str, source: Source, inputs: Inputs) -> Case:
     @torch.no_grad()
     def truth() -> np.ndarray:
         network = folded_copy(published_copy(models.load(MODEL)).double())
-        return _rows_of_channels(network(*(x.double() for x in channels_first(*source()))))
+        return rows_of_channels(network(*(x.double() for x in channels_first(*source()))))
 
     openvino = partial(runtimes.openvino, threads=inputs.threads)
     with_openvino = ("onnx", "openvino")
     contestants = [
-        Contestant("pointops, frozen", partial(ours, True), _rows, "ours"),
-        Contestant("pointops", partial(ours, False), _rows, "ours"),
+        Contestant("pointops, frozen", partial(ours, True), rows_of_outputs, "ours"),
+        Contestant("pointops", partial(ours, False), rows_of_outputs, "ours"),
         peer("torch eager", lambda network, _: network),
         peer(
             "torch.compile", lambda network, _: torch.compile(network, options={"freezing": True})
@@ -100,9 +100,9 @@ def channels_first(*rows: Tensor) -> tuple[Tensor, ...]:
     return tuple(x.T[None].contiguous() for x in rows)
 
 
-def _rows(outputs: Any) -> np.ndarray:
+def rows_of_outputs(outputs: Any) -> np.ndarray:
     return torch.cat(list(outputs), 1).double().cpu().numpy()
 
 
-def _rows_of_channels(outputs: Any) -> np.ndarray:
-    return _rows(x[0].T for x in outputs)
+def rows_of_channels(outputs: Any) -> np.ndarray:
+    return rows_of_outputs(x[0].T for x in outputs)

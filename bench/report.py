@@ -3,6 +3,7 @@
 import datetime
 import importlib.metadata
 import json
+import os
 import platform
 import re
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import rich
+import torch
 from rich.table import Table
 from rich.text import Text
 
@@ -51,11 +53,10 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def write_json(path: Path, inputs: Inputs, results: list[Result]) -> None:
+def write_json(path: Path, inputs: Inputs, results: list[Result], **more: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(
-        path, json.dumps(describe_run(inputs) | {"results": results}, indent=1).encode()
-    )
+    report = describe_run(inputs) | more | {"results": results}
+    write_atomically(path, json.dumps(report, indent=1).encode() + b"\n")
 
 
 def describe_run(inputs: Inputs) -> dict[str, Any]:
@@ -69,8 +70,9 @@ def describe_run(inputs: Inputs) -> dict[str, Any]:
     }
     return {
         "date": datetime.date.today().isoformat(),
-        "commit": commit.stdout.strip(),
+        "commit": os.environ.get("COMMIT") or commit.stdout.strip() or "unknown",
         "processor": models[0] if models else platform.machine(),
+        "card": torch.cuda.get_device_name() if inputs.device == "cuda" else None,
         "cpu_target": backend.cpu_target(),
         "threads": inputs.threads,
         "frame": inputs.frame.name,

@@ -19,27 +19,29 @@ def cases(inputs: Inputs) -> list[Case]:
     points = inputs.network_side**2
     shapes = [(8, points // 64), (64, max(points // 1024, 1)), (2, points // 2)]
     return [
-        _case(inputs, shape, half)
+        case(inputs, shape, half)
         for shape in shapes
         for half in (False, True)
         if not (half and shape[0] == 2)
     ]
 
 
-def _case(inputs: Inputs, shape: tuple[int, int], half: bool) -> Case:
+def case(inputs: Inputs, shape: tuple[int, int], half: bool) -> Case:
     def batch() -> list[Tensor]:
         """Random points from as many different bands of the frame as there are clouds."""
         torch.manual_seed(0)
         points, normals = models.prepare(*inputs.frame[1:], device="cpu")
         starts = torch.linspace(0, len(points) // 2, shape[0]).long()[:, None]
         rows = starts + torch.randint(len(points) // 2, shape)
-        return [points[rows], normals[rows]]
+        return [points[rows].to(inputs.device), normals[rows].to(inputs.device)]
 
     def step(network: Callable[..., Any], module: nn.Module, clouds: list[Tensor]) -> Call:
+        module.to(inputs.device)
+
         @torch.enable_grad()
         def call() -> None:
             module.zero_grad()
-            with torch.autocast("cpu", torch.bfloat16, enabled=half):
+            with torch.autocast(inputs.device, torch.bfloat16, enabled=half):
                 outputs = network(*clouds)
             torch.stack(
                 [(output.float() - 0.5).square().mean() for output in outputs]
@@ -52,7 +54,8 @@ def _case(inputs: Inputs, shape: tuple[int, int], half: bool) -> Case:
         return step(model, model, clouds)
 
     def peer(compiled: bool) -> Call:
-        _fail_before_memory_runs_out()
+        if inputs.device == "cpu":
+            _fail_before_memory_runs_out()
         clouds, network = [x.mT.contiguous() for x in batch()], published_copy(models.PoIntNet())
         return step(torch.compile(network) if compiled else network, network, clouds)
 

@@ -30,7 +30,7 @@ def _case(name: str, cloud: np.ndarray, inputs: Inputs) -> Case:
         Contestant(
             "pointops", partial(_ours, cloud), lambda result: result.points.cpu().numpy(), "ours"
         ),
-        Contestant("torch", partial(_torch, cloud), lambda means: means.cpu().numpy()),
+        Contestant("torch", partial(in_torch, cloud), lambda means: means.cpu().numpy()),
         Contestant(
             "Open3D",
             partial(_open3d, cloud),
@@ -62,8 +62,8 @@ def _ours(cloud: np.ndarray) -> Call:
     return partial(pointops.voxel_downsample, torch.tensor(cloud), VOXEL)
 
 
-def _torch(cloud: np.ndarray) -> Call:
-    points = torch.tensor(cloud)
+def in_torch(cloud: np.ndarray, device: str = "cpu") -> Call:
+    points = torch.tensor(cloud, device=device)
 
     def call() -> torch.Tensor:
         x, y, z = ((points / VOXEL).floor().long() + 2**20).unbind(1)

@@ -59,5 +59,7 @@ PYBIND11_MODULE(POINTOPS_MODULE, module) {
 #ifdef POINTOPS_CPU
   module.def("linear_forward", linear_forward, without_gil);
   module.def("linear_backward", linear_backward, without_gil);
+#else
+  module.def("check_device", check_device, without_gil);
 #endif
 }

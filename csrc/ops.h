@@ -24,6 +24,11 @@ struct Context {
 enum Precision { kFloat32, kTf32, kFloat16, kBFloat16 };
 constexpr int kMaxLayers = 16;  // of one call, so that a stack fits a CUDA kernel's parameters
 
+#ifndef POINTOPS_CPU
+// Throws unless the driver can run this module's code on the device.
+void check_device(const Context& context);
+#endif
+
 // depth (B, H, W) uint16 or T; intrinsics (B or 1, 3, 3) T; rgb (B, H, W, 3) uint8, uint16, T or
 // None; points (B, H, W, 3 or 6) T. A single camera matrix may be in host memory.
 void backproject(const Context& context, const Tensor& depth, const Tensor& intrinsics,
@@ -67,10 +72,11 @@ void group_rows(const Context& context, const Tensor& x, const Tensor& offsets, 
                 bool by_similarity, const Tensor& order);
 
 // weights[i] (clouds or 1, out, in) and biases[i] (clouds or 1, out) are float32, with a ReLU
-// between layers. result (B, N, out) is zero in rows that `order` omits.
-void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& order,
-                const std::vector<Tensor>& weights, const std::vector<Tensor>& biases,
-                bool last_relu, int precision, const Tensor& result);
+// between layers. result (B, N, out) is zero in masked rows.
+void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& mask,
+                const Tensor& order, const std::vector<Tensor>& weights,
+                const std::vector<Tensor>& biases, bool last_relu, int precision,
+                const Tensor& result);
 
 // pooled (clouds, out) is the maximum of shared_mlp over each cloud, or zero if it has no rows.
 // winners (clouds, out) int32 is the first row, within the cloud, that has the largest sum, or -1.

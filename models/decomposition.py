@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from pointops import backend
 from pointops.models.checkpoint import SHIPPED, load
 from pointops.models.frame import Frame, as_frame
 from pointops.models.point_net import PoIntNet
@@ -41,6 +42,7 @@ def decompose(
 
     8-bit colour is sRGB; other types need `color_space`, "srgb" or "linear". Without `intrinsics`,
     the focal length is half the longer side. `model` is a name, a path or a module in eval mode.
+    `device` defaults to that of a module, or to a GPU if one is usable; the results are on it.
     """
     if isinstance(model, PoIntNet):
         network = model
@@ -48,9 +50,26 @@ def decompose(
             raise ValueError("the model is in training mode; call .eval() first")
         device = device or next(network.parameters()).device
     else:
-        device = torch.device(device or "cpu")
+        on_gpu = isinstance(rgb, Tensor) and rgb.is_cuda
+        device = _resolve_device(device or (rgb.device if on_gpu else None))
         network = _shipped(SHIPPED[model], device) if model in SHIPPED else load(model).to(device)
     return decompose_frame(as_frame(rgb, depth, intrinsics, color_space, mask, device), network)
+
+
+def _resolve_device(device: torch.device | str | None) -> torch.device:
+    if device is None:
+        return backend.default_device()
+    try:
+        device = torch.device(device)
+    except RuntimeError:
+        raise ValueError(f'device must be like "cpu", "cuda" or "cuda:1", got {device!r}') from None
+    if device.type != "cuda":
+        return device
+    if not torch.cuda.is_available() or (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"torch sees no {device} device")
+    return torch.device(
+        "cuda", torch.cuda.current_device() if device.index is None else device.index
+    )
 
 
 @functools.cache
@@ -68,7 +87,10 @@ def decompose_frame(frame: Frame, network: PoIntNet) -> Decomposition:
         )
     prepared = prepare_frame(frame, network.preparation)
     dtype = next(network.parameters()).dtype
-    albedo, shading, light = network(prepared.points.to(dtype), prepared.normals.to(dtype))
+    # float16 is the fastest precision that keeps the shipped weights within 1/255; bfloat16 is not.
+    half = not (backend.runs_cpu_kernels(prepared.points) or backend.using_reference())
+    with torch.autocast(prepared.points.device.type, torch.float16, enabled=half):
+        albedo, shading, light = network(prepared.points.to(dtype), prepared.normals.to(dtype))
     shading = shading.clamp_(min=0)
     rows = prepared.sample
     product = (albedo[rows] * shading[rows]).sum().clamp(min=1e-12)

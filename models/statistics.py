@@ -15,6 +15,12 @@ def sample_rows(selected: Tensor) -> Tensor:
     return torch.searchsorted(counts, ranks.long(), right=True).clamp(max=len(counts) - 1)
 
 
+def median(values: Tensor) -> Tensor:
+    """Of the values that are not NaN, or NaN if all are. torch's own may wait for the GPU."""
+    middle = (values.isnan().logical_not().sum(0, keepdim=True) - 1).clamp(min=0) // 2
+    return values.sort().values.gather(0, middle)[0]
+
+
 def trimmed_mean(values: Tensor, low: float, high: float) -> Tensor:
     """The mean along the last dimension of the values between two quantiles."""
     count = values.shape[-1]

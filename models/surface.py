@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import pointops
-from pointops.models.statistics import sample_rows
+from pointops.models.statistics import median, sample_rows
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def recover_surface(
     """
     size = max(depth.shape)
     rows = sample_rows(valid.flatten())
-    inverse = (depth.flatten()[rows].median() / depth).clamp(
+    inverse = (median(depth.flatten()[rows]) / depth).clamp(
         1 / settings.depth_range, settings.depth_range
     )
     raw = pointops.fill_holes(inverse[None], valid)[0].where(mask, torch.nan)
@@ -89,7 +89,7 @@ def _roughness(inverse: Tensor, rows: Tensor, step: int) -> Tensor:
     bends = torch.cat(
         [padded[y, x - step] + padded[y, x + step], padded[y - step, x] + padded[y + step, x]]
     )
-    return (bends - 2 * padded[y, x].repeat(2)).abs().nanmedian().nan_to_num(0)
+    return median((bends - 2 * padded[y, x].repeat(2)).abs()).nan_to_num(0)
 
 
 def _steps(reach: float) -> list[int]:

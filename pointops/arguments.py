@@ -32,6 +32,8 @@ class Batch(NamedTuple):
         count = self.rows.shape[1]
         sizes = [count]
         if self.offsets is not None:
+            if self.offsets.is_cuda and torch.cuda.is_current_stream_capturing():
+                return  # a graph cannot read them; the warm-up call before its capture did
             values = self.offsets.tolist()
             sizes = list(map(operator.sub, values[1:], values))
             if values[0] != 0 or values[-1] != count or min(sizes, default=0) < 0:

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import os
 import threading
+import warnings
 from collections.abc import Iterator
 from types import ModuleType
 
@@ -76,15 +77,34 @@ def cuda_is_built() -> bool:
     return importlib.util.find_spec("_pointops_cuda") is not None
 
 
+def why_not_cuda() -> str | None:
+    """What keeps the kernels from running on the current GPU, if anything."""
+    if not torch.cuda.is_available():
+        return "torch sees no GPU"
+    try:
+        module, device = kernels_for(torch.device("cuda")), torch.cuda.current_device()
+        module.check_device(module.Context(0, device, 0, None))
+    except RuntimeError as error:
+        return str(error)
+    return None
+
+
 def default_device() -> torch.device:
     """The current GPU if the kernels can run on it, and otherwise the CPU."""
-    if (
-        cuda_is_built()
-        and torch.cuda.is_available()
-        and torch.cuda.get_device_capability() >= (7, 5)
-    ):
+    if (reason := why_not_cuda()) is None:
         return torch.device("cuda", torch.cuda.current_device())
+    if torch.cuda.is_available():
+        warnings.warn(f"using the CPU although there is a GPU: {reason}", stacklevel=2)
     return torch.device("cpu")
+
+
+def note_atomic_sums(tensor: torch.Tensor) -> None:
+    """Does what torch's own ops do when they are asked to be deterministic and cannot."""
+    if tensor.is_cuda and torch.are_deterministic_algorithms_enabled():
+        message = "pointops' CUDA training kernels are not deterministic; see use_reference()"
+        if not torch.is_deterministic_algorithms_warn_only_enabled():
+            raise RuntimeError(message)
+        warnings.warn(message, stacklevel=2)
 
 
 def kernels_for(device: torch.device) -> ModuleType:

@@ -64,7 +64,7 @@ CUDA = [
     pytest.param("emulated", marks=pytest.mark.emulated),
     pytest.param("cuda", marks=pytest.mark.gpu),
 ]
-KERNELS = [*CPU_TARGETS, *CUDA]
+KERNELS = [*(pytest.param(name, marks=pytest.mark.cpu_kernels) for name in CPU_TARGETS), *CUDA]
 
 
 @pytest.fixture(params=CUDA)

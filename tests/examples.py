@@ -1,11 +1,14 @@
 """Seeded inputs that several test files use."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 
 CLOUD_KINDS = ["volume", "sphere", "lattice", "clusters", "scales", "duplicates", "holes"]
 CAMERA = torch.tensor([[50.0, 0, 19.5], [0, 52, 14], [0, 0, 1]])
+SAMPLE = Path(__file__).parents[1] / "sample"
 
 
 def cloud(kind, count, dtype=torch.float32):

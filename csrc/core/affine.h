@@ -39,42 +39,45 @@ struct Norm {
 
 POINTOPS_INLINE float floor_of(bool relu) { return relu ? 0 : -INFINITY; }
 
-// What a back end's column loop calls for each element of an unmasked row. Each call writes
-// `result` and returns the two terms to be summed down the column.
+// A back end's column loop calls `load` and then `finish` for each element of an unmasked row. That
+// writes `result` and returns the two terms to be summed down the column.
+struct Loaded {
+  float z, other;
+};
+
 struct Terms {
   double first, second;
 };
 
 template <class Z, class Result>
 struct AffineElement {
-  const Z *z, *addend;
+  const Z *z, *other;  // the addend, or null
   float floor;
   Result* result;
 
-  template <bool HasOperand>
-  POINTOPS_INLINE Terms run(int64_t i, const Norm<float>& norm) const {
-    float value = norm.apply(float(z[i]), floor);
-    if (HasOperand) value += float(addend[i]);
-    const double stored = store(value, result[i]);
+  POINTOPS_INLINE Terms finish(int64_t i, Loaded loaded, const Norm<float>& norm) const {
+    const double stored = store(norm.apply(loaded.z, floor) + loaded.other, result[i]);
     return {stored, stored * stored};
   }
-  POINTOPS_INLINE bool has_operand() const { return addend; }
 };
 
 template <class Z, class Gradient>
 struct AffineBackwardElement {
   const Z* z;
-  const Gradient* gradient;
+  const Gradient* other;  // the gradient
   float floor;
   Z* result;
 
-  template <bool>
-  POINTOPS_INLINE Terms run(int64_t i, const Norm<float>& norm) const {
-    const float value = float(z[i]), passed = norm.passed(float(gradient[i]), value, floor);
+  POINTOPS_INLINE Terms finish(int64_t i, Loaded loaded, const Norm<float>& norm) const {
+    const float passed = norm.passed(loaded.other, loaded.z, floor);
     store(passed * norm.scale, result[i]);
-    return {passed, passed * (value - norm.center)};
+    return {passed, passed * (loaded.z - norm.center)};
   }
-  POINTOPS_INLINE bool has_operand() const { return true; }
 };
+
+template <class Element>
+POINTOPS_INLINE Loaded load(const Element& element, int64_t i, bool has_other) {
+  return {float(element.z[i]), has_other ? float(element.other[i]) : 0.f};
+}
 
 }  // namespace pointops

@@ -10,12 +10,13 @@
 namespace pointops {
 namespace {
 
-template <bool HasOperand, class Element>
+template <bool HasOther, class Element>
 void sum_row(const Element element, int64_t first, int64_t width, const float* norm, double* sums) {
 #pragma omp simd
   for (int64_t column = 0; column < width; ++column) {
-    const Terms terms = element.template run<HasOperand>(
-        first + column, {norm[column], norm[width + column], norm[2 * width + column]});
+    const Terms terms =
+        element.finish(first + column, load(element, first + column, HasOther),
+                       {norm[column], norm[width + column], norm[2 * width + column]});
     sums[column] += terms.first, sums[width + column] += terms.second;
   }
 }
@@ -32,8 +33,7 @@ struct Columns {
     prefer_huge_pages(element.result, clouds.rows * width * sizeof(*element.result));
     parallel_for(threads, parts.count, [&](int64_t part) {
       clouds_in_part(clouds, parts, part, 1, [&](int64_t cloud, int64_t begin, int64_t end) {
-        const auto kernel =
-            element.has_operand() ? sum_row<true, Element> : sum_row<false, Element>;
+        const auto kernel = element.other ? sum_row<true, Element> : sum_row<false, Element>;
         for (int64_t row = clouds.begin(cloud) + begin; row < clouds.begin(cloud) + end; ++row) {
           if (mask && !mask[row]) {
             memset(static_cast<void*>(element.result + row * width), 0,

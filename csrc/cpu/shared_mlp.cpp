@@ -6,9 +6,9 @@
 
 namespace pointops {
 
-void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& order,
-                const std::vector<Tensor>& weights, const std::vector<Tensor>& biases,
-                bool last_relu, int, const Tensor& result) {
+void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& mask,
+                const Tensor& order, const std::vector<Tensor>& weights,
+                const std::vector<Tensor>& biases, bool last_relu, int, const Tensor& result) {
   constexpr int64_t kTaskTiles = 4;  // keeps the task counter quiet for the smallest stacks
   const Stack stack(weights, biases);
   const Clouds clouds = clouds_of(x, offsets);
@@ -20,7 +20,9 @@ void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, 
     const Layer last = stack.layer(stack.depth() - 1, cloud);
     const float* in = x.as<float>() + clouds.begin(cloud) * x.size(2);
     float* out = result.as<float>() + clouds.begin(cloud) * width;
-    if (listed.count < clouds.size(cloud)) std::fill_n(out, clouds.size(cloud) * width, 0.f);
+    for (int64_t row = 0; listed.count < clouds.size(cloud) && row < clouds.size(cloud); ++row) {
+      if (!mask.as<bool>()[clouds.begin(cloud) + row]) std::fill_n(out + row * width, width, 0.f);
+    }
 
     parallel_workers(threads, ceil_div(listed.tiles(), kTaskTiles), [&](Tasks& tasks) {
       const Tiles scratch(3, stack.widest_input());

@@ -24,6 +24,7 @@ struct ColumnRuns {
   static constexpr int kThreads = 128, kBlocksPerSm = 1;
   static constexpr int kRunRows =
       64;  // enough to make the atomics rare, few enough to fill the card
+  static constexpr int kLoadsInFlight = 8;  // a store may alias the next load, so loads go first
   Element element;
   Clouds clouds;
   int64_t width;
@@ -44,15 +45,26 @@ struct ColumnRuns {
       const float* values = norms + cloud * norm_stride + column;
       const Norm<float> norm{values[0], values[width], values[2 * width]};
       Terms total{0, 0};
-      for (; row < end; ++row) {
-        const int64_t i = row * width + column;
-        if (mask && !mask[row]) {
-          store(0.f, element.result[i]);
-          continue;
+      for (; row < end; row = smaller(row + kLoadsInFlight, end)) {
+        Loaded loaded[kLoadsInFlight];
+        bool present[kLoadsInFlight];
+        POINTOPS_UNROLL
+        for (int j = 0; j < kLoadsInFlight; ++j) {
+          const int64_t at = smaller(row + j, end - 1);
+          loaded[j] = load(element, at * width + column, element.other);
+          present[j] = !mask || mask[at];
         }
-        const Terms terms = element.has_operand() ? element.template run<true>(i, norm)
-                                                  : element.template run<false>(i, norm);
-        total.first += terms.first, total.second += terms.second;
+        POINTOPS_UNROLL
+        for (int j = 0; j < kLoadsInFlight; ++j) {
+          const int64_t i = (row + j) * width + column;
+          if (row + j >= end) continue;
+          if (present[j]) {
+            const Terms terms = element.finish(i, loaded[j], norm);
+            total.first += terms.first, total.second += terms.second;
+          } else {
+            store(0.f, element.result[i]);
+          }
+        }
       }
       gpu::atomic_add(sums + 2 * cloud * width + column, total.first);
       gpu::atomic_add(sums + (2 * cloud + 1) * width + column, total.second);

@@ -89,34 +89,61 @@ struct Search {
     }
   }
 
+  // Depth first. Siblings are taken in a circle that starts at the nearest, so a lane that its
+  // homes left with a poor limit soon finds a good one. `starts` holds each level's first sibling.
   POINTOPS_DEVICE void walk(const Lane& lane, List& list) const {
-    const int top = job.tree.levels - 1;
-    int level = top;
-    for (int32_t node = 0;;) {
-      const int32_t at = job.tree.level_begin[level] + node;
-      if (at >= job.tree.level_begin[level + 1]) return;  // the last of a level is the last of all
-      const TreeNode<T> box = job.tree.nodes[at];
-      const int shift = kLeafBits + kBranchBits * level;
-      const bool overlaps =
-          lane.begin < lane.end && lane.begin >> shift <= node && node <= (lane.end - 1) >> shift;
-      const Key<T> nearest = Key<T>::of(box.box.squared_distance_to(lane.query), box.lowest_index);
-      if (gpu::any_lane(overlaps && nearest < list.limit())) {
-        if (level > 0) {
-          --level, node *= kBranches;
-          continue;
+    constexpr uint32_t kSibling = kBranches - 1;
+    int level = job.tree.levels;  // of the imaginary root
+    uint32_t node = 0, starts = 0;
+    for (uint32_t wanting = gpu::ballot(lane.begin < lane.end);;) {
+      if (wanting && level > 0) {
+        const uint32_t first = nearest_child(--level, node, lane.query, highest_bit(wanting));
+        node = node * kBranches + first;
+        starts = starts * kBranches + first;
+      } else {
+        const bool is_home = lane.first_home <= int32_t(node) && int32_t(node) <= lane.last_home;
+        if (wanting && !gpu::any_lane(is_home)) scan(node, lane, list);
+        for (; level < job.tree.levels && (node + 1 - starts) % kBranches == 0; ++level) {
+          node /= kBranches, starts /= kBranches;
         }
-        if (!gpu::any_lane(lane.first_home <= node && node <= lane.last_home))
-          scan(node, lane, list);
+        if (level == job.tree.levels) return;
+        node = (node & ~kSibling) | ((node + 1) & kSibling);
       }
-      for (++node; level < top && node % kBranches == 0; node /= kBranches) ++level;
+      const int shift = kLeafBits + kBranchBits * level;
+      const bool overlaps = lane.begin < lane.end && uint32_t(lane.begin) >> shift <= node &&
+                            node <= uint32_t(lane.end - 1) >> shift;
+      wanting = gpu::ballot(overlaps && nearest_key(level, node, lane.query) < list.limit());
     }
+  }
+
+  // No point in the node ranks before this. A node past the end of its level is empty.
+  POINTOPS_DEVICE Key<T> nearest_key(int level, uint32_t node, const Xyz<T>& query) const {
+    const int32_t at = job.tree.level_begin[level] + int32_t(node);
+    const TreeNode<T> box =
+        at < job.tree.level_begin[level + 1] ? job.tree.nodes[at] : TreeNode<T>();
+    return Key<T>::of(box.box.squared_distance_to(query), box.lowest_index);
+  }
+
+  // For the query of lane `leader`; each lane tests one child. Of equally near ones it is the
+  // first.
+  POINTOPS_DEVICE uint32_t nearest_child(int level, uint32_t parent, const Xyz<T>& query,
+                                         int leader) const {
+    const int from = gpu::lane_index() ^ leader;
+    const uint32_t child = gpu::lane_index() % kBranches;
+    const Xyz<T> led{gpu::shuffle_xor(query.x, from), gpu::shuffle_xor(query.y, from),
+                     gpu::shuffle_xor(query.z, from)};
+    const float distance =
+        float(nearest_key(level, parent * kBranches + child, led).squared_distance());
+    return gpu::warp_min(bit_cast<uint32_t>(distance) / kBranches * kBranches + child) % kBranches;
   }
 
   POINTOPS_DEVICE void scan(int32_t leaf, const Lane& lane, List& list) const {
     const int32_t first = leaf * kLeafPoints;
     const int32_t end = smaller(first + kLeafPoints, int32_t(job.tree.clouds.rows));
+    TreePoint<T> next = job.tree.points[first];
     for (int32_t i = first; i < end; ++i) {
-      const TreePoint<T> point = job.tree.points[i];
+      const TreePoint<T> point = next;
+      next = job.tree.points[smaller(i + 1, end - 1)];  // in flight during the insertion
       const Key<T> key = Key<T>::of(squared_distance(lane.query, point.xyz), point.index);
       if (lane.begin <= i && i < lane.end) list.offer(key);
     }

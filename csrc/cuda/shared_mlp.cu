@@ -39,14 +39,20 @@ void run_stack(const Context& context, const gpu::Limits& limits, const Stack& s
   });
 }
 
-void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& order,
-                const std::vector<Tensor>& weights, const std::vector<Tensor>& biases,
-                bool last_relu, int precision, const Tensor& result) {
+void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& mask,
+                const Tensor& order, const std::vector<Tensor>& weights,
+                const std::vector<Tensor>& biases, bool last_relu, int precision,
+                const Tensor& result) {
   if (result.elements() == 0) return;
   const gpu::Limits limits = gpu::limits(context);
   const Stack stack = make_stack(context, limits, x, clouds_of(x, offsets), order.as<int32_t>(),
-                                 weights, biases, Precision(precision), 0);
-  gpu::fill_bytes(context, result.data, 0, result.elements() * sizeof(float));
+                                 weights, biases, Precision(precision));
+  const bool* present = mask.as<bool>();
+  float* rows = result.as<float>();
+  const int64_t width = result.size(2);
+  gpu::for_each(context, mask ? result.elements() : 0, [=] POINTOPS_LAMBDA(int64_t i) {
+    if (!present[gpu::divide(i, width).whole]) rows[i] = 0;
+  });
   run_stack(context, limits, stack, last_relu, result.as<float>());
 }
 

@@ -116,8 +116,8 @@ struct PoolTiles {
                                        UnitAt unit_at, PoolKey* maxima) {
     constexpr int M = kGroupRows / 16, N = kNarrowTile / 8;
     float sums[M][N][4];
-    multiply<P>({hidden.row(first_row), hidden.stride}, tile.last().from_unit(tile.cloud, 0),
-                unit_at, sums);
+    multiply<P>({hidden.row(first_row), hidden.stride},
+                tile.last().template from_unit<P>(tile.cloud, 0), unit_at, sums);
     // The eight lanes that hold a unit's rows agree on its key. Lane 4 g + t then submits its g-th.
     PoolKey submitted = kEmptyPool;
     const int g = gpu::lane_index() / 4;
@@ -163,7 +163,7 @@ const float* bound_groups(const Context& context, const gpu::Limits& limits, con
   const Stack bounding = make_stack(context, limits, float_tensor(ranges, groups, 2 * features),
                                     {1, groups, groups, nullptr}, nullptr,
                                     {float_tensor(signed_parts, units, 2 * features)},
-                                    {float_tensor(no_bias, 1, units)}, P, 0);
+                                    {float_tensor(no_bias, 1, units)}, P);
   if (bounding.precision != P) return nullptr;  // its weights would round differently
   float* bounds = gpu::scratch<float>(context, groups * units);
   run_stack(context, limits, bounding, false, bounds);
@@ -196,7 +196,7 @@ void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offse
   if (pooled.elements() == 0) return;
   const gpu::Limits limits = gpu::limits(context);
   const Stack stack = make_stack(context, limits, x, clouds_of(x, offsets), order.as<int32_t>(),
-                                 weights, biases, Precision(precision), kListBytes);
+                                 weights, biases, Precision(precision), kListBytes, 2);
   PoolKey* maxima = gpu::zeros<PoolKey>(context, pooled.elements());
   with_precision(stack.precision, [&](auto operand) {
     pool<decltype(operand)::value>(context, limits, stack, weights.back(), maxima);

@@ -1,6 +1,13 @@
 // Sorts and scans, from CUB. tests/emulator/cuda/sort.h is this file's twin.
 #pragma once
 
+#include <cuda_runtime.h>
+
+// On sm_90 and newer, CUB lets each kernel of its merge sort start before the last has finished,
+// and some versions then read too early (NVIDIA/cccl issue 5297). Not all of them have a switch for
+// that.
+#define cudaLaunchAttributeProgrammaticStreamSerialization cudaLaunchAttributeIgnore
+
 #include <cub/device/device_merge_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>

@@ -19,9 +19,10 @@ struct PackedLayer {
   int64_t weight_stride, bias_stride;  // between clouds
   int chunks, outputs, padded_outputs;
 
-  POINTOPS_DEVICE Weights from_unit(int64_t cloud, int unit) const {
-    return {weights + cloud * weight_stride + unit * kChunkBytes, chunks,
-            padded_outputs * kChunkBytes};
+  template <Precision P>
+  POINTOPS_DEVICE Weights<P> from_unit(int64_t cloud, int unit) const {
+    constexpr int kBytes = Operand<P>::kChunkBytes;
+    return {weights + cloud * weight_stride + unit * kBytes, chunks, padded_outputs * kBytes};
   }
 };
 
@@ -34,6 +35,7 @@ struct Stack {
 
   const float* x;
   int columns;
+  bool tripled;  // see InputColumn
   Clouds clouds;
   const int32_t* order;  // null for all rows in turn
 
@@ -66,11 +68,13 @@ struct Stack {
   }
 };
 
-// Packs the weights and sizes the tiles, leaving `reserved_bytes` of shared memory to the caller.
-// The precision drops to kFloat32 if the card has no tensor cores or the stack does not fit.
+// Packs the weights and sizes the tiles, leaving `reserved_bytes` of shared memory to the caller
+// and, if that can be done, room for `blocks_per_sm` blocks. The precision drops to kFloat32 if the
+// card has no tensor cores or the stack does not fit.
 Stack make_stack(const Context& context, const gpu::Limits& limits, const Tensor& x,
                  const Clouds& clouds, const int32_t* order, const std::vector<Tensor>& weights,
-                 const std::vector<Tensor>& biases, Precision precision, int reserved_bytes);
+                 const std::vector<Tensor>& biases, Precision precision, int reserved_bytes = 0,
+                 int blocks_per_sm = 1);
 
 template <class Body>
 void with_precision(Precision precision, Body&& body) {
@@ -166,18 +170,29 @@ class StackTile {
 
   POINTOPS_DEVICE void load() const {
     const Activations in = buffer(0);
-    const int pairs = stack_.layers[0].chunks * kChunkBytes / (2 * Operand<P>::kBytes);
+    const int pairs = stack_.layers[0].chunks * Operand<P>::kChunkBytes / (2 * Operand<P>::kBytes);
     const float* x = stack_.x + stack_.clouds.begin(cloud) * stack_.columns;
     constexpr int kRowThreads = kWidthMultiple / 2;
-    for (int row = gpu::thread_index() / kRowThreads; row < stack_.tile_rows;
-         row += kStackThreads / kRowThreads) {
-      const auto value = [&](int column) {
-        return rows[row] >= 0 && column < stack_.columns
-                   ? x[int64_t(rows[row]) * stack_.columns + column]
-                   : 0.f;
+    constexpr int kRowStep = kStackThreads / kRowThreads, kTurns = kMostTileRows / kRowStep;
+    const int first_row = gpu::thread_index() / kRowThreads;
+    for (int pair = gpu::thread_index() % kRowThreads; pair < pairs; pair += kRowThreads) {
+      const InputColumn columns[2] = {{2 * pair, stack_.columns, stack_.tripled},
+                                      {2 * pair + 1, stack_.columns, stack_.tripled}};
+      float values[2 * kTurns];  // all are loaded before any is stored, so that the loads overlap
+      POINTOPS_UNROLL
+      for (int i = 0; i < 2 * kTurns; ++i) {
+        const int row = first_row + i / 2 * kRowStep;
+        const bool real = row < stack_.tile_rows && rows[row] >= 0 && columns[i % 2].real;
+        values[i] = real ? x[int64_t(rows[row]) * stack_.columns + columns[i % 2].input] : 0.f;
+      }
+      const auto value = [&](int i) {
+        return columns[i % 2].copy == 1 ? Operand<P>::remainder(values[i]) : values[i];
       };
-      for (int pair = gpu::thread_index() % kRowThreads; pair < pairs; pair += kRowThreads) {
-        Operand<P>::store_pair(in.row(row), 2 * pair, value(2 * pair), value(2 * pair + 1));
+      POINTOPS_UNROLL
+      for (int turn = 0; turn < kTurns; ++turn) {
+        const int row = first_row + turn * kRowStep;
+        if (row < stack_.tile_rows)
+          Operand<P>::store_pair(in.row(row), 2 * pair, value(2 * turn), value(2 * turn + 1));
       }
     }
   }
@@ -195,7 +210,7 @@ class StackTile {
       const int first_row = tile % row_tiles * Side, first_unit = tile / row_tiles * Side;
       float sums[M][N][4];
       multiply<P>(
-          {in.row(first_row), in.stride}, layer.from_unit(cloud, first_unit),
+          {in.row(first_row), in.stride}, layer.from_unit<P>(cloud, first_unit),
           [](int i) { return i; }, sums);
       POINTOPS_UNROLL
       for (int n = 0; n < N; ++n) {

@@ -15,7 +15,6 @@
 
 namespace pointops {
 
-constexpr int kChunkBytes = 64;  // packed weights are [chunk][unit][64 bytes]
 constexpr int kWidthMultiple =
     32;                          // widths are padded to this: whole chunks, and whole narrow tiles
 constexpr int kRowPadding = 16;  // bytes; puts the eight rows of an ldmatrix in different banks
@@ -31,6 +30,8 @@ struct alignas(8) WordPair {
 template <Precision P>
 struct Operand {
   static constexpr int kBytes = P == kFloat16 || P == kBFloat16 ? 2 : 4;
+  // Packed weights are [chunk][unit][kChunkBytes], which makes each load of a warp contiguous.
+  static constexpr int kChunkBytes = P == kFloat32 ? 16 : 64;
   // The largest relative error of rounding to it.
   static constexpr float kRounding = P == kFloat32 ? 0x1p-24f : P == kBFloat16 ? 0x1p-8f : 0x1p-11f;
 
@@ -47,6 +48,12 @@ struct Operand {
     }
   }
 
+  // What rounding to an operand loses.
+  POINTOPS_DEVICE static float remainder(float value) {
+    const uint32_t stored = word([=](int) { return value; });
+    return value - decode(stored, 0);
+  }
+
   // `column` is even.
   POINTOPS_DEVICE static void store_pair(char* row, int column, float first, float second) {
     const auto pair = [=](int i) { return i ? second : first; };
@@ -59,18 +66,33 @@ struct Operand {
   }
 
   POINTOPS_DEVICE static float load(const char* row, int column) {
-    if constexpr (kBytes == 4) {
-      return bit_cast<float>(reinterpret_cast<const uint32_t*>(row)[column]);
-    } else {
-      const uint32_t bits = reinterpret_cast<const uint32_t*>(row)[column / 2] >> (column % 2 * 16);
-      return P == kFloat16 ? gpu::float16_to_float(uint16_t(bits)) : bit_cast<float>(bits << 16);
-    }
+    return decode(reinterpret_cast<const uint32_t*>(row)[column * kBytes / 4], column % 2);
+  }
+
+  POINTOPS_DEVICE static float decode(uint32_t stored, int half) {
+    if constexpr (kBytes == 4) return bit_cast<float>(stored);
+    const uint32_t bits = stored >> (16 * half);
+    return P == kFloat16 ? gpu::float16_to_float(uint16_t(bits)) : bit_cast<float>(bits << 16);
   }
 
   // Which word of a chunk of weights is packed at this position: lane t wants t, 4 + t, 8 + t, 12 +
   // t.
   POINTOPS_DEVICE static int source_word(int position) {
     return P == kFloat32 ? position : position % 4 * 4 + position / 4;
+  }
+};
+
+// Which input goes in a column of a layer's operands. A few inputs leave most of a padded row
+// unused, so they can be `tripled` for nothing: [x, remainder of x, x] times [W, W, remainder of W]
+// is the product with almost no rounding, in the layer where rounding does the most harm.
+struct InputColumn {
+  int input, copy;
+  bool real;
+
+  POINTOPS_DEVICE InputColumn(int column, int inputs, bool tripled) {
+    copy = tripled ? (column >= inputs) + (column >= 2 * inputs) : 0;
+    input = column - copy * inputs;
+    real = input < inputs;
   }
 };
 
@@ -87,33 +109,34 @@ POINTOPS_DEVICE int fragment_row(int m, int half) {
 }
 POINTOPS_DEVICE int fragment_unit(int n, int i) { return 8 * n + 2 * (gpu::lane_index() % 4) + i; }
 
+template <Precision P>
 struct Weights {
   const char* data;
   int chunks, chunk_stride;
 
   POINTOPS_DEVICE const Words* at(int chunk, int unit) const {
     return reinterpret_cast<const Words*>(data + int64_t(chunk) * chunk_stride) +
-           unit * (kChunkBytes / int(sizeof(Words)));
+           unit * (Operand<P>::kChunkBytes / int(sizeof(Words)));
   }
 };
 
 // unit_at(i) is the unit that takes place i of the result.
 template <Precision P, int M, int N, class UnitAt>
-POINTOPS_DEVICE void multiply(const Activations in, const Weights weights, UnitAt unit_at,
+POINTOPS_DEVICE void multiply(const Activations in, const Weights<P> weights, UnitAt unit_at,
                               float (&sums)[M][N][4]) {
   const int lane = gpu::lane_index(), chunks = weights.chunks;
   POINTOPS_UNROLL
   for (int i = 0; i < M * N * 4; ++i) sums[i / (N * 4)][i / 4 % N][i % 4] = 0;
 
   if constexpr (P == kFloat32) {
-    for (int quad = 0; quad < 4 * chunks; ++quad) {
+    for (int quad = 0; quad < chunks; ++quad) {
       Words a[2 * M];
       POINTOPS_UNROLL
       for (int r = 0; r < 2 * M; ++r)
         a[r] = reinterpret_cast<const Words*>(in.row(fragment_row(r / 2, r % 2)))[quad];
       POINTOPS_UNROLL
       for (int u = 0; u < 2 * N; ++u) {
-        const Words b = weights.at(quad / 4, unit_at(fragment_unit(u / 2, u % 2)))[quad % 4];
+        const Words b = *weights.at(quad, unit_at(fragment_unit(u / 2, u % 2)));
         POINTOPS_UNROLL
         for (int i = 0; i < 4 * 2 * M; ++i) {
           const int k = i / (2 * M), r = i % (2 * M);
@@ -135,7 +158,8 @@ POINTOPS_DEVICE void multiply(const Activations in, const Weights weights, UnitA
       for (int i = 0; i < 2 * M; ++i) {
         const int step = i / M, m = i % M;
         uint32_t a[4];
-        gpu::load_matrices(a, rows + 16 * m * in.stride + chunk * kChunkBytes + step * 32);
+        gpu::load_matrices(a,
+                           rows + 16 * m * in.stride + chunk * Operand<P>::kChunkBytes + step * 32);
         POINTOPS_UNROLL
         for (int n = 0; n < N; ++n)
           gpu::mma<P>(sums[m][n], a, b[n].word[2 * step], b[n].word[2 * step + 1]);

@@ -11,7 +11,7 @@ namespace pointops {
 constexpr int kLeafBits = 5;    // a leaf is a warp's worth of queries
 constexpr int kBranchBits = 3;  // a wider node wastes box tests, and a narrower one adds levels
 constexpr int kLeafPoints = 1 << kLeafBits, kBranches = 1 << kBranchBits;
-constexpr int kMaxLevels = 10;  // enough for 2^32 points
+constexpr int kMaxLevels = 9;  // enough for 2^31 points
 
 template <class T>
 struct alignas(16) TreePoint {

@@ -10,6 +10,7 @@ namespace pointops {
 namespace {
 
 constexpr uint32_t kEmpty = 0xffffffff;
+constexpr int kLoadsInFlight = 8;  // one thread sums a whole cell, however crowded
 
 // A slot holds some row of its cell, which stands for the key; in the end it holds the first.
 template <class T>
@@ -31,7 +32,8 @@ struct CellTable {
     const Cell cell = cell_of(row);
     const uint32_t hash = hash_cell(cell) + uint32_t(cloud_begin) * 0x9e3779b1;
     for (int64_t slot = hash >> (32 - bits);; slot = (slot + 1) & ((int64_t(1) << bits) - 1)) {
-      const uint32_t other = gpu::compare_and_swap(slots + slot, kEmpty, uint32_t(row));
+      uint32_t other = gpu::load_fresh(slots + slot);  // spares a crowded cell most atomics
+      if (other == kEmpty) other = gpu::compare_and_swap(slots + slot, kEmpty, uint32_t(row));
       if (other == kEmpty) return slot;
       if (other >= cloud_begin && other < cloud_end && same_cell(cell_of(other), cell)) {
         if (row < other) gpu::atomic_min(slots + slot, uint32_t(row));
@@ -88,8 +90,14 @@ void average(const Context& context, const T* rows, int32_t count, int64_t width
     const gpu::Quotient cell = gpu::divide(i, width);
     const int32_t begin = starts[cell.whole], end = starts[cell.whole + 1];
     double sum = 0;
-    for (int32_t member = begin; member < end; ++member)
-      sum += rows[members[member] * width + cell.rest];
+    for (int32_t first = begin; first < end; first += kLoadsInFlight) {
+      T values[kLoadsInFlight];
+      POINTOPS_UNROLL
+      for (int j = 0; j < kLoadsInFlight; ++j)
+        values[j] = rows[members[smaller(first + j, end - 1)] * width + cell.rest];
+      POINTOPS_UNROLL
+      for (int j = 0; j < kLoadsInFlight; ++j) sum += first + j < end ? values[j] : T(0);
+    }
     means[i] = T(sum / (end - begin));
   });
 }

@@ -1,6 +1,6 @@
 import io
 import time
-from enum import Enum
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -15,12 +15,12 @@ from pointops.models.frame import default_intrinsics
 LAYERS = ("albedo", "shading", "normals", "light")
 
 
-class Format(str, Enum):
+class Format(StrEnum):
     png = "png"
     npy = "npy"
 
 
-class ColorSpace(str, Enum):
+class ColorSpace(StrEnum):
     srgb = "srgb"
     linear = "linear"
 
@@ -33,6 +33,9 @@ def decompose(
         str | None, Option(help="A text file with the 3x3 camera matrix, or fx,fy,cx,cy.")
     ] = None,
     model: Annotated[str, Option(help="A shipped model's name, or a checkpoint.")] = "default",
+    device: Annotated[
+        str | None, Option(help="cpu, cuda or cuda:N. By default a GPU, if one is usable.")
+    ] = None,
     color_space: Annotated[
         ColorSpace | None, Option(help="Needed for 16-bit images; 8-bit ones are sRGB.")
     ] = None,
@@ -55,7 +58,10 @@ def decompose(
 
     start = time.perf_counter()
     space = color_space and color_space.value
-    result = models.decompose(rgb, depths, camera, color_space=space, mask=mask, model=model)
+    result = models.decompose(
+        rgb, depths, camera, color_space=space, mask=mask, model=model, device=device
+    )
+    used = result.albedo.device
     result = models.Decomposition(*(layer.cpu() for layer in result))
     seconds = time.perf_counter() - start
 
@@ -82,7 +88,7 @@ def decompose(
         f"{holes:.1%} holes filled\n"
         f"intrinsics  fx={fx:g} fy={fy:g} cx={cx:g} cy={cy:g}"
         f"{'' if intrinsics else ' (assumed: none were given)'}\n"
-        f"model       {model}, {seconds:.2f} s with loading\n"
+        f"model       {model} on {used}, {seconds:.2f} s with loading\n"
         f"wrote       {', '.join(target.name for target in targets)} in {out}"
     )
 

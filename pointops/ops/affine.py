@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pointops.arguments import Batch
-from pointops.backend import launch
+from pointops.backend import launch, note_atomic_sums
 from pointops.ops.registry import Op
 
 
@@ -16,6 +16,7 @@ def _allocate(z: Tensor, offsets: Tensor | None, *rest: Any) -> tuple[Tensor, Te
 
 
 def _run(*inputs: Any) -> tuple[Tensor, Tensor]:
+    note_atomic_sums(inputs[0])
     outputs = _allocate(*inputs)
     launch("affine", *inputs[:-1], *outputs)
     return outputs

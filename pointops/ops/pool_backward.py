@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from pointops.backend import launch
+from pointops.backend import launch, note_atomic_sums
 from pointops.ops.registry import Op
 
 
@@ -13,6 +13,7 @@ def _allocate(x: Tensor, offsets: Any, winners: Tensor, weight: Tensor, *_: Any)
 
 
 def _run(*inputs: Any) -> Tensor:
+    note_atomic_sums(inputs[0])
     weight_gradient = _allocate(*inputs)
     launch("pool_backward", *inputs, weight_gradient)
     return weight_gradient

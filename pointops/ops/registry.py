@@ -26,8 +26,9 @@ class Op:
         run: Callable[..., Any],
         allocate: Callable[..., Any],
         reference: Callable[..., Any] | None = None,
+        tags: tuple[torch.Tag, ...] = (),
     ) -> None:
-        name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
+        name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag, *tags])
         _library.impl(name, lambda *inputs: run(*map(_packed, inputs)), "CompositeExplicitAutograd")
         torch.library.register_fake(f"pointops::{name}", allocate, lib=_library)
         self.fused = getattr(torch.ops.pointops, name).default

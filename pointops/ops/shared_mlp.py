@@ -43,7 +43,7 @@ def _allocate_pooled(
 
 def _run_rows(x: Tensor, offsets: Tensor | None, mask: Tensor | None, *rest: Any) -> Tensor:
     result = _allocate_rows(x, offsets, mask, *rest)
-    launch("shared_mlp", x, offsets, *rest[:-1], _precision(rest[-1]), result)
+    launch("shared_mlp", x, offsets, mask, *rest[:-1], _precision(rest[-1]), result)
     return result
 
 

@@ -52,6 +52,7 @@ _op = Op(
     _run,
     _fake,
     reference.voxel_downsample,
+    tags=(torch.Tag.cudagraph_unsafe,),  # it waits for the number of cells
 )
 _op.differentiate_as(
     lambda outputs, points, *_: reference.cell_means(points, outputs[1], outputs[0].shape[0])

@@ -130,3 +130,15 @@ def test_info_names_the_back_end_in_use(capsys, monkeypatch):
     assert "CPU, baseline" in capsys.readouterr().out
     monkeypatch.setenv("POINTOPS_CPU", "avx9")
     assert "POINTOPS_CPU is 'avx9'" in exit_of(["info"])
+
+
+def test_the_self_test_passes_and_can_fail(capsys, monkeypatch):
+    assert exit_of(["info", "--check"]) == 0
+    monkeypatch.setattr("pointops.knn", lambda rows, k: torch.rand(3))
+    assert exit_of(["info", "--check"]) == 1
+    assert "knn                  relative error" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:99"])
+def test_an_unknown_device_gets_one_line(files, device):
+    assert device in exit_of([*COMMAND, "--device", device])

@@ -1,0 +1,3 @@
+from pointops.models.cli import main
+
+main()

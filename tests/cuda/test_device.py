@@ -1,0 +1,102 @@
+"""What only a real GPU can show: streams, devices, graphs and sizes beyond 32 bits."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import pointops
+from pointops import backend
+from pointops.models import decompose
+from pointops.nn import SharedMLP
+from pointops.self_test import self_test
+from tests.examples import CAMERA, assert_identical, depth_frame, with_trained_norms
+from tests.ops.test_torch_contract import CALLS
+
+pytestmark = pytest.mark.gpu
+STATIC = ["knn", "backproject", "rgbd_to_cloud", "fill_holes", "smooth_planes", "guided_blur"]
+
+
+def require_free_gigabytes(count):
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < count * 1e9:
+        pytest.skip(f"needs {count} GB of GPU memory")
+
+
+def captured(call):
+    call()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = call()
+    return graph, result
+
+
+def test_the_gpu_is_the_default_and_passes_the_self_test():
+    assert backend.why_not_cuda() is None
+    assert [(name, fault) for name, fault in self_test(backend.default_device()) if fault] == []
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_side_stream_orders_the_kernels(name):
+    source = torch.randn(2400, 3, device="cuda")
+    expected, rows = CALLS[name](source), torch.zeros_like(source)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)  # a kernel on any other stream would see the zeros
+        found = CALLS[name](rows.copy_(source))
+    torch.cuda.synchronize()
+    assert_identical(found, expected)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@pytest.mark.parametrize("name", CALLS)
+def test_another_device_than_the_current_one(name):
+    rows = torch.randn(2400, 3)
+    found = CALLS[name](rows.to("cuda:1"))
+    assert torch.cuda.current_device() == 0
+    assert_close(found, CALLS[name](rows.cuda()), check_device=False, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "call", [*map(CALLS.get, STATIC), pointops.estimate_normals], ids=[*STATIC, "normals"]
+)
+def test_ops_replay_in_a_graph(call):
+    rows = torch.randn(2400, 3, device="cuda")
+    graph, found = captured(lambda: call(rows))
+    rows.normal_()
+    graph.replay()
+    assert_identical(found, call(rows))
+
+
+def test_the_frame_replays_as_one_graph_and_never_waits():
+    rgb, depth = (
+        torch.zeros((240, 320, 3), dtype=torch.uint8, device="cuda"),
+        depth_frame(240, 320).float().cuda(),
+    )
+    graph, found = captured(lambda: decompose(rgb, depth, CAMERA))
+    rgb.random_(256), depth.copy_(depth.flip(1))
+    graph.replay()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        expected = decompose(rgb, depth, CAMERA)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert_close(found, expected, atol=1e-3, rtol=1e-3)
+
+
+def test_points_times_k_above_2_to_the_31():
+    require_free_gigabytes(40)
+    points = torch.rand(2**26 + 1000, 3, device="cuda")
+    distances, indices = pointops.knn(points, 32)
+    x, y, z = (points - points[-1]).unbind(1)
+    expected = (x * x + y * y + z * z).topk(32, largest=False)
+    assert_identical(indices[-1], expected.indices)
+    assert_close(distances[-1], expected.values.sqrt())
+
+
+@torch.no_grad()
+def test_points_times_width_above_2_to_the_31():
+    require_free_gigabytes(12)
+    module = with_trained_norms(SharedMLP([3, 16, 1024])).cuda()
+    rows = torch.randn(2**21 + 1000, 3, device="cuda")
+    assert_identical(module(rows)[-5:], module(rows[-5:]))

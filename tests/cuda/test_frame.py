@@ -1,0 +1,34 @@
+"""The whole frame through the CUDA kernels."""
+
+import contextlib
+
+import torch
+
+from pointops.io import read_depth, read_image, read_intrinsics
+from pointops.models import PoIntNet, decompose, load
+from tests.examples import CAMERA, SAMPLE
+
+
+def test_decompose_stays_within_one_level_of_float64(cuda):
+    stride = cuda.size(2, 24)
+    rgb, depth = read_image(SAMPLE / "rgb.jpg").rgb, read_depth(SAMPLE / "depth.png")
+    frame = rgb[::stride, ::stride], depth[::stride, ::stride]
+    camera = read_intrinsics(SAMPLE / "intrinsics.txt") / [[stride], [stride], [1]]
+    found = cuda(decompose, *frame, camera, device=cuda.device)
+    expected = cuda(decompose, *frame, camera, model=load().double().to(cuda.device))
+    for layer in ("albedo", "shading", "light"):
+        error = (getattr(found, layer) - getattr(expected, layer)).abs().max()
+        assert error < 1 / 255
+
+
+def test_the_pipeline_never_reads_a_value_on_the_host(monkeypatch):
+    """Meta tensors have no values, so anything that would wait for a GPU fails on them."""
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda device=None: False)
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
+    with torch.device("meta"):
+        rgb, depth = (
+            torch.empty((48, 64, 3), dtype=torch.uint8),
+            torch.empty((48, 64), dtype=torch.uint16),
+        )
+        mask, model = torch.empty((48, 64), dtype=torch.bool), PoIntNet().frozen()
+    assert decompose(rgb, depth, CAMERA, mask=mask, model=model).albedo.shape == (48, 64, 3)

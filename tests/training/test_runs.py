@@ -1,0 +1,244 @@
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+
+pytest.importorskip("accelerate")
+pytest.importorskip("tensorboard")
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from pointops.models import decompose, load
+from pointops.models.training import losses, train_run
+from pointops.models.training.folder import RunFolder
+from pointops.models.training.loop import Loop
+from pointops.models.training.recipe import RECIPES, Recipe, make_recipe, read_recipe_file
+from pointops.models.training.task import Stage
+from tests.examples import assert_identical
+
+
+@pytest.fixture(autouse=True)
+def _fresh_accelerator():
+    yield
+    AcceleratorState._reset_state(reset_partial_state=True)
+
+
+@pytest.fixture
+def settings(frames, tmp_path):
+    tiny = "dataset=folder points=100 batch_size=3 shading_steps=4 albedo_steps=4 checkpoint_every=3 device=cpu"
+    return [*tiny.split(), f"data={frames}", f"cache={tmp_path / 'cache'}"]
+
+
+def weights(run):
+    return load(run / "last.safetensors").state_dict()
+
+
+def test_training_lowers_the_losses_and_writes_curves(settings, tmp_path):
+    run = tmp_path / "run"
+    train_run(run, None, [*settings, "shading_steps=30", "albedo_steps=30", "checkpoint_every=99"])
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    for tag in ("shading/shading", "shading/light", "albedo/albedo"):
+        first, *_, last = (event.value for event in events.Scalars(tag))
+        assert last < 0.7 * first
+    assert [event.step for event in events.Images("validation")] == [30, 60]
+    assert decompose(
+        torch.zeros(4, 4, 3).byte(), torch.ones(4, 4), model=run / "best.safetensors"
+    ).valid.all()
+
+
+def test_the_albedo_stage_leaves_the_rest_untouched(settings, tmp_path):
+    train_run(tmp_path / "run", None, [*settings, "init=point-net", "shading_steps=0"])
+    before = load("point-net").state_dict()
+    changed = {
+        name.split(".")[0]
+        for name, tensor in weights(tmp_path / "run").items()
+        if not tensor.equal(before[name])
+    }
+    assert changed == {"albedo"}
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        "sampling=voxel voxel_size=0.2 light=0",
+        "sampling=grid grid_size=8 shader=false",
+        "precision=bfloat16 workers=1",
+    ],
+)
+def test_variants_train(settings, tmp_path, variant):
+    train_run(
+        tmp_path / "run", None, [*settings, "shading_steps=2", "albedo_steps=1", *variant.split()]
+    )
+    state = weights(tmp_path / "run")
+    assert state["albedo.decoder.layers.0.norm.num_batches_tracked"] == 1
+    assert any(name.startswith("shader") for name in state) == ("shader=false" not in variant)
+
+
+KILLED_WHILE_SAVING = """
+import os, signal, sys
+from pointops.models.cli import main
+sync, saves = os.fsync, []
+
+def die_on_a_save(descriptor):
+    saves.append(descriptor)
+    if len(saves) == int(sys.argv[1]):
+        os.ftruncate(descriptor, 1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+    sync(descriptor)
+
+os.fsync = die_on_a_save
+main(["train", *sys.argv[2:]])
+"""
+
+
+def test_a_run_killed_while_saving_resumes_to_the_same_weights(settings, tmp_path):
+    train_run(tmp_path / "whole", None, settings)
+    run = tmp_path / "broken"
+    # The saves are the recipe, and then last and resume at step 3, and best, last and resume at 4.
+    for save, arguments in ((6, settings), (6, ["--resume"])):
+        command = [sys.executable, "-c", KILLED_WHILE_SAVING, str(save), "--out", run, *arguments]
+        assert subprocess.run(command).returncode == -signal.SIGKILL
+        load(run / "last.safetensors")
+    assert torch.load(run / "resume.pt")["done"] == 4
+    train_run(run, None, [], resume=True)
+    assert_identical(weights(run), weights(tmp_path / "whole"))
+    assert_identical(
+        *(load(path / "best.safetensors").state_dict() for path in (run, tmp_path / "whole"))
+    )
+    assert not list(run.glob(".*.partial"))
+
+
+def test_two_processes_train_one_model(settings, tmp_path):
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        "--master-port=29617",
+    ]
+    short = [*settings, "shading_steps=2", "albedo_steps=2"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    subprocess.run(
+        [*launch, "train.py", "--out", tmp_path / "two", *short],
+        env=environment,
+        check=True,
+        timeout=240,
+    )
+    train_run(tmp_path / "one", None, short)
+    two, one = weights(tmp_path / "two"), weights(tmp_path / "one")
+    assert two["albedo.decoder.layers.0.norm.num_batches_tracked"] == 2
+    assert not two["light.encoder.layers.0.linear.weight"].equal(
+        one["light.encoder.layers.0.linear.weight"]
+    )
+    assert len(list((tmp_path / "two/tensorboard").iterdir())) == 1
+
+
+def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(
+    settings, tmp_path, monkeypatch
+):
+    calls, light_loss = itertools.count(1), losses.light_loss
+    monkeypatch.setattr(
+        losses, "light_loss", lambda *x: light_loss(*x) * (torch.nan if next(calls) == 4 else 1)
+    )
+    with pytest.raises(
+        FloatingPointError, match=r"step 4 is not finite \(samples: frame \d.*last.safetensors"
+    ):
+        train_run(tmp_path / "run", None, settings)
+    assert weights(tmp_path / "run")["light.decoder.layers.0.norm.num_batches_tracked"] == 3
+
+
+def test_a_run_is_never_replaced_unasked(settings, tmp_path):
+    run, short = tmp_path / "run", [*settings, "shading_steps=1", "albedo_steps=0"]
+    with pytest.raises(ValueError, match="no run to resume"):
+        train_run(run, None, [], resume=True)
+    train_run(run, None, short)
+    (run / "notes.txt").write_text("mine")
+    before = weights(run)
+    with pytest.raises(ValueError, match="already holds a run"):
+        train_run(run, None, short)
+    with pytest.raises(ValueError, match="started with seed=0"):
+        train_run(run, None, ["seed=1"], resume=True)
+    with pytest.raises(ValueError, match="needs data=FOLDER"):
+        train_run(run, None, [*short, "data=nowhere"], overwrite=True)
+    assert_identical(weights(run), before)
+    train_run(run, None, [*short, "seed=1"], overwrite=True)
+    assert not weights(run)["light.encoder.layers.0.linear.weight"].equal(
+        before["light.encoder.layers.0.linear.weight"]
+    )
+    assert (run / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("damage", ["truncated", "wrong size", "missing"])
+def test_a_bad_sample_is_named(settings, frames, tmp_path, damage):
+    albedo = frames / "frame 2/albedo.png"
+    if damage == "truncated":
+        albedo.write_bytes(albedo.read_bytes()[:50])
+    else:
+        albedo.unlink()
+    if damage == "wrong size":
+        np.save(albedo.with_suffix(".npy"), np.ones((3, 3, 3)))
+    with pytest.raises(ValueError, match=r"frame 2.*albedo"):
+        train_run(tmp_path / "run", None, settings)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("steps=3", "steps: no such"),
+        ("batch_size=1", "batch_size"),
+        ("learning_rate=nan", "finite"),
+        ("seed", "KEY=VALUE"),
+    ],
+)
+def test_bad_settings(override, message):
+    with pytest.raises(ValueError, match=message):
+        make_recipe({}, [override])
+
+
+def test_shipped_recipes_are_valid():
+    assert {make_recipe(read_recipe_file(name), []).dataset for name in RECIPES} == set(RECIPES)
+
+
+def test_the_loop_serves_an_image_network_in_three_phases(tmp_path):
+    class Images(NamedTuple):
+        pixels: torch.Tensor
+        names: str = "noise"
+
+    class ImageTask:
+        model = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1), torch.nn.Conv2d(3, 3, 1))
+
+        def stages(self):
+            parts = [[self.model[0]], [self.model[1]], [self.model]]
+            return [
+                Stage(f"phase {i}", 40, trained, self.losses) for i, trained in enumerate(parts)
+            ]
+
+        def losses(self, batch):
+            return {"image": (self.model(batch.pixels) - batch.pixels).square().mean()}
+
+        def rate_factor(self, name):
+            return 1
+
+        def batch(self, stage, number):
+            return Images(torch.randn(2, 3, 4, 4, generator=torch.Generator().manual_seed(number)))
+
+        def validation_batches(self):
+            return [self.batch(0, 999)]
+
+        def picture(self, device):
+            return np.zeros((4, 4, 3), np.uint8)
+
+        def save(self, path):
+            torch.save(self.model.state_dict(), path)
+
+    task = ImageTask()
+    Loop(Accelerator(cpu=True), task, Recipe(learning_rate=0.05), RunFolder(tmp_path)).run()
+    assert task.losses(task.batch(0, 1000))["image"] < 0.02
