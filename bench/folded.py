@@ -1,4 +1,4 @@
-"""What an expert could do without pointops: fold the norms and the pooled inputs, and run in chunks."""
+"""What an expert could do without pointops: fold norms and pooled inputs, and run in chunks."""
 
 import copy
 from collections.abc import Callable
@@ -16,7 +16,7 @@ Compiler = Callable[[nn.Module, tuple[Tensor, ...]], Callable[..., Any]]
 
 
 class Stack(nn.Module):
-    """Folded layers on rows, with ReLU between them: pooled, or with a bias for the second layer."""
+    """Folded layers with ReLU between them: pooled, or with a bias for the second layer."""
 
     def __init__(self, layers: list[tuple[Tensor, Tensor]]) -> None:
         super().__init__()

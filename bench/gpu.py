@@ -44,7 +44,12 @@ def _ours(
         call()
         with torch.cuda.graph(graph):
             result = call()
-        return lambda: (graph.replay(), result, call)[1]  # `call` keeps the graph's inputs alive
+
+        def replay(inputs_kept_alive: Call = call) -> Any:
+            graph.replay()
+            return result
+
+        return replay
 
     graph = [Contestant("pointops, CUDA graph", replayed, read, "ours")] * (inputs.device == "cuda")
     return [*graph, Contestant("pointops", setup, read, "ours")]

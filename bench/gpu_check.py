@@ -32,7 +32,10 @@ _PYTEST = [
     "-o",
     f"pythonpath={BUILD} .",
 ]
-_SANITIZED = "test_separate_queries or test_noisy_frames or test_a_batch_comes or test_kernels_match or test_batches or test_pruning or test_whole_model"
+_SANITIZED = (
+    "test_separate_queries or test_noisy_frames or test_a_batch_comes or test_kernels_match "
+    "or test_batches or test_pruning or test_whole_model"
+)
 
 
 def main(

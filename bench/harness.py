@@ -34,7 +34,7 @@ Call = Callable[[], Any]
 class Contestant:
     """`setup` converts the inputs and returns the call to time; `read` makes its result an array.
 
-    Ratios are taken against the fastest "peer". An "aside" does another job or uses another precision.
+    Ratios are taken against the fastest "peer". An "aside" does another job, or rounds more.
     """
 
     name: str

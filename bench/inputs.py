@@ -70,7 +70,9 @@ def read_frame(image: Path, depth: Path, intrinsics: str | Path | None) -> Frame
     if rgb.dtype != np.uint8 or depths.shape != rgb.shape[:2]:
         raise ValueError(f"{image} must have 8 bits and the size of {depth}")
     camera = (
-        read_intrinsics(intrinsics) if intrinsics else default_intrinsics(*depths.shape).numpy()
+        read_intrinsics(intrinsics, depths.shape)
+        if intrinsics
+        else default_intrinsics(*depths.shape).numpy()
     )
     return Frame("/".join(image.parts[-3:]), rgb, depths, camera)
 

@@ -16,7 +16,7 @@ class Block(nn.Module):
         """Adds kind1, kind2, ... and a batch norm of each given number to the first of them."""
         for i in range(1, len(widths)):
             layer = (
-                nn.Linear(*widths[i - 1 : i + 1])
+                nn.Linear(widths[i - 1], widths[i])
                 if kind == "fc"
                 else nn.Conv1d(widths[i - 1], widths[i], 1)
             )

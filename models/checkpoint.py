@@ -42,7 +42,7 @@ def save(model: PoIntNet, path: str | os.PathLike[str], dtype: torch.dtype = tor
 
 
 def load(name_or_path: str | os.PathLike[str] = "default") -> PoIntNet:
-    """A float32 model in eval mode: a shipped one, a checkpoint, or a .pth in the authors' layout."""
+    """A float32 model in eval mode: a shipped one, a checkpoint, or the authors' .pth."""
     path = SHIPPED.get(name_or_path, Path(name_or_path))
     if not path.is_file():
         names = ", ".join(map(str, SHIPPED))

@@ -63,8 +63,10 @@ def _resolve_device(device: torch.device | str | None) -> torch.device:
         device = torch.device(device)
     except RuntimeError:
         raise ValueError(f'device must be like "cpu", "cuda" or "cuda:1", got {device!r}') from None
-    if device.type != "cuda":
+    if device.type == "cpu":
         return device
+    if device.type != "cuda":
+        raise ValueError(f"pointops has no kernels for {device}; use cpu or cuda")
     if not torch.cuda.is_available() or (device.index or 0) >= torch.cuda.device_count():
         raise ValueError(f"torch sees no {device} device")
     return torch.device(

@@ -52,7 +52,12 @@ def as_frame(
         finite = rgb.isfinite().all(-1)
         if not (finite if mask is None else finite | ~mask.cpu()).all():
             raise ValueError("rgb holds NaN or infinity; leave those pixels out with a mask")
-    depth = depth.float() if depth.is_floating_point() else depth
+    if depth.is_floating_point():
+        depth = depth.float()
+    elif depth.dtype != torch.uint16:  # 16-bit files are often read into wider integers
+        depth = (
+            depth.float().masked_fill(depth == 65535, 0) if depth.itemsize > 2 else depth.float()
+        )
     if depth.is_cpu:
         _require_measured_depth(depth, mask)
     device = device or depth.device

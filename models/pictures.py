@@ -56,7 +56,7 @@ def of_depth(depth: np.ndarray, valid: np.ndarray) -> np.ndarray:
 def labelled_grid(
     panels: Sequence[tuple[str, np.ndarray]], columns: int, side: int = 640
 ) -> np.ndarray:
-    """Labelled pictures, enough to fill whole rows, each scaled to have `side` as its longer side."""
+    """Labelled pictures, enough to fill whole rows, each scaled to a longer side of `side`."""
     resized = []
     for _, picture in panels:
         scale = side / max(picture.shape[:2])

@@ -42,8 +42,8 @@ def prepare(
 ) -> tuple[Tensor, Tensor]:
     """The (H * W, 6) points and (H * W, 3) normals that a network expects, in pixel order.
 
-    The arguments are those of `decompose`; `preparation` is the model's own. Holes are filled, depth
-    is smoothed, and the result depends on neither the depth's unit nor the exposure.
+    The arguments are those of `decompose`; `preparation` is the model's own. Holes are filled,
+    depth is smoothed, and the result depends on neither the depth's unit nor the exposure.
     """
     frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
     return prepare_frame(frame, preparation or Preparation())[:2]

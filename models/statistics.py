@@ -1,4 +1,4 @@
-"""Outlier-resistant statistics of a frame, in fixed shapes so that a GPU never has to be waited for."""
+"""Outlier-resistant statistics of a frame, in fixed shapes that need no wait for a GPU."""
 
 import torch
 from torch import Tensor

@@ -56,8 +56,8 @@ def recover_surface(
     )
     points, normals = pointops.rgbd_to_cloud(1 / inverse, intrinsics, k=settings.k)
 
-    # Normals are doubtful in holes, at depth edges, in noisy patches and next to those. They are replaced from
-    # trusted ones, and the blur then moves the seams onto the image's own edges.
+    # Normals are doubtful in holes, at depth edges, in noisy patches and next to those. They are
+    # replaced from trusted ones, and the blur moves the seams onto the image's own edges.
     xyz, normals = points.permute(2, 0, 1).contiguous(), normals.permute(2, 0, 1).contiguous()
     toward_camera = -xyz * xyz.square().sum(0).rsqrt()
     facing = ((normals * toward_camera).sum(0) / settings.grazing_cosine).clamp(0, 1)

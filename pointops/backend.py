@@ -119,7 +119,8 @@ def kernels_for(device: torch.device) -> ModuleType:
         return _load("_pointops_cuda")
     except ModuleNotFoundError:
         raise RuntimeError(
-            f"pointops was built without CUDA kernels; put nvcc on PATH or set CUDA_HOME, then {_REINSTALL}"
+            "pointops was built without CUDA kernels; "
+            f"put nvcc on PATH or set CUDA_HOME, then {_REINSTALL}"
         ) from None
 
 
@@ -128,7 +129,7 @@ def runs_cpu_kernels(tensor: torch.Tensor) -> bool:
 
 
 def launch(kernel: str, first: torch.Tensor, *arguments: object) -> None:
-    """Calls a function of csrc/ops.h on the device of its first tensor, and on its current stream."""
+    """Calls a function of csrc/ops.h on its first tensor's device and current stream."""
     module = kernels_for(first.device)
     scratch = []  # the allocator frees in stream order, so it need only outlive the launches
 

@@ -14,7 +14,7 @@ _Call = Callable[[torch.device, torch.dtype], Any]
 
 
 def self_test(device: torch.device) -> Iterator[tuple[str, str | None]]:
-    """Each check's name and its fault, if any. A GPU is held to the CPU, and the CPU to plain torch."""
+    """Each check's name and any fault. A GPU is held to the CPU, and the CPU to plain torch."""
     cpu = torch.device("cpu")
     for name, (call, dtype, tolerance) in _checks(points=2500 if device == cpu else 20_000).items():
         try:

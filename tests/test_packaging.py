@@ -34,7 +34,8 @@ import pointops.models, _pointops_cpu_baseline as kernels
 from pointops.io import read_depth, read_image
 assert pointops.__file__.startswith("{site}") and kernels.__file__.startswith("{site}")
 rgb, depth = read_image("{SAMPLE}/rgb.jpg").rgb, read_depth("{SAMPLE}/depth.png")
-assert pointops.models.decompose(rgb[::40, ::40], depth[::40, ::40], device="cpu").albedo.mean() > 0.1
+result = pointops.models.decompose(rgb[::40, ::40], depth[::40, ::40], device="cpu")
+assert result.albedo.mean() > 0.1
 """
     subprocess.run(
         [sys.executable, "-c", script],

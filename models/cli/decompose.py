@@ -10,6 +10,7 @@ from typer import Argument, Option
 from pointops import models
 from pointops.io import encode_png, read_depth, read_image, read_intrinsics, write_atomically
 from pointops.models import pictures
+from pointops.models.cli.reading import read_quietly
 from pointops.models.frame import default_intrinsics
 
 LAYERS = ("albedo", "shading", "normals", "light")
@@ -44,15 +45,19 @@ def decompose(
     ] = Format.png,
 ) -> None:
     """Split an RGB-D frame into albedo, shading, normals and light direction."""
-    rgb, mask = read_image(image)
-    depths = read_depth(depth)
+    rgb, mask = read_quietly(read_image, image)
+    depths = read_quietly(read_depth, depth)
     height, width = rgb.shape[:2]
     if depths.shape != (height, width):
         raise ValueError(
             f"{depth} is {depths.shape[1]}x{depths.shape[0]} but {image} is {width}x{height}; "
             "depth must be aligned with the image, pixel for pixel"
         )
-    camera = _camera(intrinsics, height, width)
+    camera = (
+        read_intrinsics(intrinsics, (height, width))
+        if intrinsics
+        else default_intrinsics(height, width).numpy()
+    )
     targets = [*(out / f"{layer}.{format.value}" for layer in LAYERS), out / "overview.png"]
     _refuse_to_replace([image, depth, Path(intrinsics or image)], targets)
 
@@ -75,7 +80,7 @@ def decompose(
     order = ("image", "albedo", "shading", "depth", "normals", "light")
     contents.append(encode_png(pictures.labelled_grid([(name, panels[name]) for name in order], 3)))
     out.mkdir(parents=True, exist_ok=True)
-    for target, content in zip(targets, contents, strict=True):
+    for target, content in reversed(list(zip(targets, contents, strict=True))):
         write_atomically(target, content)
 
     measured = depths[result.valid.numpy()]
@@ -83,7 +88,8 @@ def decompose(
     (fx, _, cx), (_, fy, cy), _ = camera
     print(
         f"image       {width}x{height}, {8 * rgb.itemsize}-bit, read as "
-        f"{'linear' if space == 'linear' else 'sRGB'}{'' if mask is None else ', alpha as a mask'}\n"
+        f"{'linear' if space == 'linear' else 'sRGB'}"
+        f"{'' if mask is None else ', alpha as a mask'}\n"
         f"depth       {depths.dtype}, {measured.min():g} to {measured.max():g} in its own unit, "
         f"{holes:.1%} holes filled\n"
         f"intrinsics  fx={fx:g} fy={fy:g} cx={cx:g} cy={cy:g}"
@@ -93,23 +99,12 @@ def decompose(
     )
 
 
-def _camera(source: str | None, height: int, width: int) -> np.ndarray:
-    if source is None:
-        return default_intrinsics(height, width).numpy()
-    camera = read_intrinsics(source)
-    cx, cy = camera[:2, 2]
-    if max(abs((cx + 0.5) / width - 0.5), abs((cy + 0.5) / height - 0.5)) > 0.2:
-        raise ValueError(
-            f"{source}: its centre ({cx:g}, {cy:g}) is far from that of a {width}x{height} image, so it "
-            "seems made for another size; for an off-centre crop, call pointops.models.decompose"
-        )
-    return camera
-
-
 def _refuse_to_replace(inputs: list[Path], targets: list[Path]) -> None:
     for target in filter(Path.exists, targets):
         if any(path.exists() and target.samefile(path) for path in inputs):
             raise ValueError(f"{target} is an input and would be replaced; choose another --out")
+        if not targets[-1].exists():  # the overview, which marks an earlier result
+            raise ValueError(f"{target} exists and is not an earlier result; choose another --out")
 
 
 def _npy(array: np.ndarray) -> bytes:

@@ -12,7 +12,7 @@ Split = Literal["train", "validation", "test"]
 
 
 class Example(NamedTuple):
-    """(H, W, ...) arrays. Colours are linear, and the image is about albedo x shading up to scale."""
+    """(H, W, ...) arrays, with linear colours. The image is about albedo x shading, up to scale."""
 
     image: np.ndarray
     depth: np.ndarray
@@ -36,7 +36,10 @@ def read_values(path: Path) -> np.ndarray:
 
 
 def read_srgb(path: Path) -> np.ndarray:
-    values = read_values(path)
+    return decode_srgb(read_values(path))
+
+
+def decode_srgb(values: np.ndarray) -> np.ndarray:
     return np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from pointops.io import read_depth, read_image, read_intrinsics
-from pointops.models.data.example import Example, Source, Split, hold_out, read_srgb, read_values
+from pointops.models.data.example import Example, Source, Split, decode_srgb, hold_out, read_values
 
 _PARTS = ("image", "depth", "albedo", "shading", "light", "mask", "intrinsics")
 
 
 def sources(root: Path, split: Split, color_space: str | None = None) -> list[Source]:
-    """`color_space` is that of 16-bit pictures. 8-bit ones are sRGB and .npy arrays are linear."""
+    """`color_space` is that of 16-bit pictures. 8-bit ones are sRGB and float ones are linear."""
     if split == "test" or (root / "validation").is_dir():
         return _frames(root / split, color_space)
     return hold_out(
@@ -42,19 +42,18 @@ def _read(files: dict[str, Path], color_space: str | None) -> Example:
     assert image is not None and albedo is not None
     mask = np.ones(image.shape[:2], bool)
     if "mask" in files:
-        mask = (
-            np.load(files["mask"]) > 0
+        levels = (
+            np.load(files["mask"])
             if _is_array(files["mask"])
-            else read_values(files["mask"])[..., 0] > 0.5
+            else read_values(files["mask"])[..., 0]
         )
+        mask = levels > levels.max() / 2
     elif not _is_array(files["image"]) and (alpha := read_image(files["image"]).mask) is not None:
         mask = alpha
     return Example(
         image,
-        np.load(files["depth"]).astype(np.float32)
-        if _is_array(files["depth"])
-        else read_depth(files["depth"]),
-        read_intrinsics(files["intrinsics"]) if "intrinsics" in files else None,
+        np.load(files["depth"]) if _is_array(files["depth"]) else read_depth(files["depth"]),
+        read_intrinsics(files["intrinsics"], image.shape) if "intrinsics" in files else None,
         mask,
         albedo,
         shading,
@@ -67,12 +66,13 @@ def _is_array(path: Path) -> bool:
 
 
 def _read_colors(path: Path, color_space: str | None) -> np.ndarray:
-    if _is_array(path):
-        values = np.load(path).astype(np.float32)
-        return np.stack([values] * 3, -1) if values.ndim == 2 else values
-    is_8_bit = read_image(path).rgb.dtype == np.uint8
-    if not is_8_bit and color_space is None:
+    stored = np.load(path) if _is_array(path) else read_image(path).rgb
+    stored = np.stack([stored] * 3, -1) if stored.ndim == 2 else stored
+    if stored.dtype.kind == "f":
+        return stored.astype(np.float32)
+    if stored.dtype != np.uint8 and (stored.dtype != np.uint16 or color_space is None):
         raise ValueError(
-            f"{path.name} has 16 bits, so it needs color_space=srgb or color_space=linear"
+            f"{path.name} must be 8-bit, float, or 16-bit with color_space=srgb or linear"
         )
-    return read_srgb(path) if is_8_bit or color_space == "srgb" else read_values(path)
+    values = stored / np.float32(np.iinfo(stored.dtype).max)
+    return decode_srgb(values) if stored.dtype == np.uint8 or color_space == "srgb" else values

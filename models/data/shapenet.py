@@ -1,4 +1,4 @@
-"""ShapeNet-Intrinsic (Janner et al. 2017): <category>_{train,val,test} folders beside shader.npy."""
+"""ShapeNet-Intrinsic (Janner et al. 2017): <category>_{train,val,test} beside shader.npy."""
 
 from functools import partial
 from pathlib import Path
@@ -55,7 +55,7 @@ def _read(files: list[Path], lamps: list[Path], number: str) -> Example:
 
 
 def _span(levels: np.ndarray, normals: np.ndarray, mask: np.ndarray) -> float:
-    """Each depth picture is stretched to 0-1. Its true span, in pixel widths, is what makes its slopes
+    """Each depth picture is stretched to 0-1. Its true span, in pixel widths, makes its slopes
     those of the normals picture, whose channels point down, right and toward the camera."""
     slopes = np.stack(np.gradient(cv2.blur(levels, (3, 3))), -1)
     inner = cv2.erode(mask.astype(np.uint8), np.ones((5, 5))) > 0

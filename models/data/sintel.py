@@ -1,4 +1,4 @@
-"""MPI-Sintel (Butler et al. 2012): its intrinsic-image and depth releases, unpacked into one folder."""
+"""MPI-Sintel (Butler et al. 2012): its intrinsic-image and depth releases, in one folder."""
 
 import re
 from functools import partial
@@ -41,7 +41,8 @@ def _scene(root: Path, scene: str) -> list[Source]:
     shadings = sorted((root / "shading" / scene).glob("*.png"))  # numbered differently
     if not images or len(images) != len(shadings):
         raise ValueError(
-            f"{root}: {scene} has {len(images)} frames in clean_noshadingtextures and {len(shadings)} in shading"
+            f"{root}: {scene} has {len(images)} frames in clean_noshadingtextures "
+            f"and {len(shadings)} in shading"
         )
     found = []
     for image, shading in zip(images, shadings, strict=True):
@@ -62,7 +63,7 @@ def _read(image: Path, depth: Path, camera: Path, albedo: Path, shading: Path) -
         read_srgb(image),
         read_sintel_depth(depth),
         read_sintel_camera(camera),
-        reflectance.any(-1),  # black albedo marks a rendering defect
+        reflectance.max(-1) > 0,  # black albedo marks a rendering defect
         reflectance,
         read_srgb(shading),
     )

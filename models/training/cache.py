@@ -1,4 +1,4 @@
-"""Each example's tensors, made once and kept on disk until a file or a setting behind them changes."""
+"""Each example's tensors, kept on disk until a file or a setting behind them changes."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -54,12 +54,16 @@ class Cache:
     def name(self, index: int) -> str:
         return self._sources[index].name
 
-    def fill(self, description: str) -> None:
+    def fill(self, share: int = 0, shares: int = 1) -> None:
         """Makes what is missing, so that a bad example is found before training starts."""
-        missing = [index for index, path in enumerate(self._paths) if not path.exists()]
+        missing = [i for i in range(share, len(self), shares) if not self._paths[i].exists()]
         workers = min(torch.get_num_threads(), len(missing) // 16)
-        problems = DataLoader(missing, None, collate_fn=self._store, num_workers=workers)  # type: ignore[arg-type]
-        for problem in track(problems, description, transient=True) if missing else ():
+        problems: DataLoader[str] = DataLoader(
+            missing, None, collate_fn=self._store, num_workers=workers
+        )  # type: ignore[arg-type]
+        for problem in track(
+            problems, "Preparing frames", transient=True, disable=share > 0 or not missing
+        ):
             if problem:
                 raise ValueError(problem)
 
@@ -72,5 +76,7 @@ class Cache:
         tensors = {
             key: (x.half() if x.is_floating_point() else x).contiguous() for key, x in made.items()
         }
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            return f"sample {self.name(index)}: its labels are not finite; is its albedo black?"
         write_atomically(self._paths[index], safetensors.torch.save(tensors))
         return ""

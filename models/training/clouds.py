@@ -15,8 +15,8 @@ from pointops.models.preparation import Preparation, prepare_frame
 from pointops.models.statistics import brightness
 
 XYZ, COLOR, NORMAL, ALBEDO, SHADING, LIGHT = range(6)
-# Labels are scaled to give shading this mean, which suits a tanh, and albedo x shading this multiple
-# of the prepared colour.
+# Labels are scaled to give shading this mean, which suits a tanh, and albedo x shading this
+# multiple of the prepared colour.
 SHADING_LEVEL = 0.45
 _BRIGHTEST_ALBEDO = 1.5
 Cloud = dict[str, Tensor]

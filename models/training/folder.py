@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from pointops.io import write_atomically
-from pointops.models.training.recipe import Recipe
+from pointops.models.training.recipe import Recipe, make_recipe
 
 _STATE_VERSION = 1
 
@@ -20,18 +20,17 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.best, self.last = path / "best.safetensors", path / "last.safetensors"
+        self.initial = path / "initial.safetensors"
         self.curves = path / "tensorboard"
         self._recipe, self._state = path / "recipe.json", path / "resume.pt"
 
-    def has_run(self) -> bool:
-        return any(
-            path.exists() for path in (self._recipe, self._state, self.best, self.last, self.curves)
-        )
+    def has_weights(self) -> bool:
+        return any(path.exists() for path in (self._state, self.best, self.last))
 
-    def stored_recipe(self) -> dict[str, Any]:
+    def stored_recipe(self) -> Recipe | None:
         if not self._recipe.exists():
-            raise ValueError(f"{self.path} has no run to resume")
-        return json.loads(self._recipe.read_text())
+            return None
+        return make_recipe(json.loads(self._recipe.read_text()), [])
 
     def lock(self) -> io.IOBase:
         """Keeps other runs out until the result is closed or this process ends."""

@@ -6,17 +6,19 @@ optimiser are therefore all the state there is, and a resumed run repeats an unb
 
 import math
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import broadcast_object_list, gather_object, send_to_device
+from accelerate.utils import gather_object, send_to_device
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from pointops.models.training.folder import RunFolder
 from pointops.models.training.monitor import Monitor
+from pointops.models.training.processes import together
 from pointops.models.training.recipe import Recipe
 from pointops.models.training.task import Stage, Task
 
@@ -52,11 +54,13 @@ class Loop:
 
     def run(self) -> None:
         accelerator, model = self.accelerator, self.task.model
-        state = broadcast_object_list(
-            [self.folder.load_state() if accelerator.is_main_process else None]
-        )[0]
+        state = together(accelerator, self.folder.load_state)
         if state:
             model.load_state_dict(state["model"])
+            if state["processes"] != accelerator.num_processes:
+                accelerator.print(
+                    f"This run had {state['processes']} processes, so its batches now differ."
+                )
         model.to(accelerator.device)
         stages = self.task.stages()
         done = state["done"] if state else 0
@@ -72,7 +76,7 @@ class Loop:
                     self._run_stage(index, stage, first, state if done > first else None, monitor)
                 first += stage.steps
         accelerator.print(
-            f"The last weights are {self.folder.last}, and the best in validation {self.folder.best}"
+            f"Last weights: {self.folder.last}\nBest in validation: {self.folder.best}"
         )
 
     def _run_stage(
@@ -112,9 +116,8 @@ class Loop:
                 torch.stack(list(losses.values())).detach(), "mean"
             ).tolist()
             if not math.isfinite(sum(values)):
-                raise self._stop(
-                    f"the loss of step {done} is not finite (samples: {', '.join(gather_object([batch.names]))})"
-                )
+                names = ", ".join(gather_object([batch.names]))
+                raise self._stop(f"the loss of step {done} is not finite (samples: {names})")
             optimizer.step()
             monitor.step(
                 stage.name,
@@ -125,13 +128,13 @@ class Loop:
 
             is_last = step + 1 == stage.steps
             validates = is_last or (step + 1) % recipe.validate_every == 0
-            if accelerator.is_main_process and (
-                validates or (step + 1) % recipe.checkpoint_every == 0
-            ):
-                best = self._checkpoint(stage, done, validates, best, optimizer, monitor)
-        accelerator.print(
-            f"{stage.name}: {(stage.steps - start) / (time.perf_counter() - began):.2f} steps a second"
-        )
+            if validates or (step + 1) % recipe.checkpoint_every == 0:
+                best = together(
+                    accelerator,
+                    partial(self._checkpoint, stage, done, validates, best, optimizer, monitor),
+                )
+        rate = (stage.steps - start) / (time.perf_counter() - began)
+        accelerator.print(f"{stage.name}: {rate:.2f} steps a second")
 
     def _checkpoint(
         self,
@@ -158,6 +161,7 @@ class Loop:
             {
                 "done": done,
                 "best": best,
+                "processes": self.accelerator.num_processes,
                 "model": model.state_dict(),
                 "optimizer": optimizer.state_dict(),
                 "scaler": scaler and scaler.state_dict(),

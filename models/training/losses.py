@@ -1,4 +1,4 @@
-"""PoInt-Net's losses. Each is a mean over the batch's points, or over its pairs of adjacent points."""
+"""PoInt-Net's losses. Each is a mean over the batch's points, or over its adjacent pairs."""
 
 import torch
 from torch import Tensor

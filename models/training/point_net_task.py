@@ -29,15 +29,18 @@ _VALIDATION_POINTS = 16384
 
 
 class PointNetTask:
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self.model = _initial_model(recipe)
+    def __init__(self, recipe: Recipe, model: PoIntNet) -> None:
+        self._recipe, self.model = recipe, model
+
+    def prepare_data(self, share: int, shares: int) -> None:
+        """Caches this process's share of the frames."""
+        recipe = self._recipe
         self._train = self._cache(find_sources(recipe, "train"), *_sampling(recipe))
         held_out = find_sources(recipe, "validation")
         held_out = held_out[:: -(-len(held_out) // recipe.validation_frames)]
         self._validation = self._cache(held_out, clouds.by_stride, _VALIDATION_POINTS)
-        self._train.fill("Preparing training frames")
-        self._validation.fill("Preparing validation frames")
+        self._train.fill(share, shares)
+        self._validation.fill(share, shares)
 
     def stages(self) -> list[Stage]:
         model, recipe = self.model, self._recipe
@@ -166,7 +169,7 @@ def _make_cloud(
 
 
 @torch.no_grad()
-def _initial_model(recipe: Recipe) -> PoIntNet:
+def initial_model(recipe: Recipe) -> PoIntNet:
     if recipe.init is not None:
         model = load(recipe.init)
         model.preparation = model.preparation or Preparation()  # it is about to learn ours
@@ -176,14 +179,14 @@ def _initial_model(recipe: Recipe) -> PoIntNet:
         return model
     torch.manual_seed(recipe.seed)
     model = PoIntNet(shader=recipe.shader)
-    # Each sub-net starts with the identity transform and near a typical output, where neither a ReLU
-    # nor a tanh blocks the gradient. Its point feature gets as loud a voice as its pooled one.
+    # Each sub-net starts with the identity transform and near a typical output, where neither a
+    # ReLU nor a tanh blocks the gradient. Its point feature weighs as much as its pooled one.
     typical = {"albedo": [0.5] * 3, "light": [0, -0.5, -0.3], "shader": [clouds.SHADING_LEVEL] * 3}
     for name, net in model.named_children():
         parameters = dict(net.named_parameters())
         parameters["transform_head.layers.2.linear.weight"].zero_()
         parameters["transform_head.layers.2.linear.bias"].zero_()
         parameters["decoder.layers.0.linear.weight"][:, 1024:] *= 4
-        parameters["decoder.layers.3.linear.weight"] *= 0.2
+        parameters["decoder.layers.3.linear.weight"].mul_(0.2)
         parameters["decoder.layers.3.linear.bias"].copy_(torch.tensor(typical[name]))
     return model

@@ -55,6 +55,13 @@ class Recipe(
     workers: NonNegativeInt = 0
     cache: Path = Path("~/.cache/pointops")
 
+    @pydantic.field_validator("albedo_steps")
+    @classmethod
+    def _some_steps(cls, steps: int, known: pydantic.ValidationInfo) -> int:
+        if steps == known.data.get("shading_steps") == 0:
+            raise ValueError("both stages have 0 steps")
+        return steps
+
     @pydantic.field_validator("data", "frame_list", "cache")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
@@ -83,7 +90,7 @@ def make_recipe(values: dict[str, Any], overrides: list[str]) -> Recipe:
         key: value or None for key, _, value in (override.partition("=") for override in overrides)
     }
     try:
-        return Recipe(**values | changes)
+        return Recipe.model_validate(values | changes)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]

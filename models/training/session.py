@@ -1,15 +1,19 @@
 """Starts or resumes a run: its recipe, its folder, its processes."""
 
 import contextlib
+import datetime
+import os
 from pathlib import Path
 
-from accelerate import Accelerator
-from accelerate.utils import broadcast_object_list
+from accelerate import Accelerator, InitProcessGroupKwargs
 
 from pointops import backend
+from pointops.models.checkpoint import load, save
+from pointops.models.point_net import PoIntNet
 from pointops.models.training.folder import RunFolder
 from pointops.models.training.loop import Loop
-from pointops.models.training.point_net_task import PointNetTask
+from pointops.models.training.point_net_task import PointNetTask, find_sources, initial_model
+from pointops.models.training.processes import together
 from pointops.models.training.recipe import (
     MAY_CHANGE_ON_RESUME,
     Recipe,
@@ -18,6 +22,7 @@ from pointops.models.training.recipe import (
 )
 
 _PRECISIONS = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
+_PATIENCE = datetime.timedelta(hours=12)  # one machine may still be preparing its frames
 
 
 def train_run(
@@ -28,40 +33,63 @@ def train_run(
     resume: bool = False,
     overwrite: bool = False,
 ) -> None:
+    """With settings given, `resume` starts the run if there is none, so one command does both."""
     folder = RunFolder(out)
-    recipe = (
-        _resumed_recipe(folder, recipe_name, overrides)
-        if resume
-        else make_recipe(read_recipe_file(recipe_name or "renders"), overrides)
+    stored = folder.stored_recipe() if resume else None
+    if resume and not (stored or recipe_name or overrides):
+        raise ValueError(f"{out} has no run to resume")
+    values = (
+        stored.model_dump()
+        if stored and not recipe_name
+        else read_recipe_file(recipe_name or "renders")
     )
-    on_cpu = recipe.device == "cpu" or backend.default_device().type == "cpu"
-    if on_cpu and recipe.precision == "float16":
-        raise ValueError("precision=float16 needs a GPU; use bfloat16")
-    accelerator = Accelerator(cpu=on_cpu, mixed_precision=_PRECISIONS[recipe.precision])
-    with contextlib.ExitStack() as held:
-        if accelerator.is_main_process:
-            held.enter_context(folder.lock())
-        taken = broadcast_object_list([folder.has_run() and not (resume or overwrite)])[0]
-        if taken:
+    recipe = make_recipe(values, overrides)
+    accelerator = _accelerator(recipe)
+
+    def open_folder() -> tuple[Recipe, PoIntNet]:
+        held.enter_context(folder.lock())
+        if stored:
+            _require_same(stored, recipe, f"{out} was started with")
+            folder.start(recipe, resume=True)
+            return recipe, load(folder.initial)
+        if folder.has_weights() and not overwrite:
             raise ValueError(
                 f"{out} already holds a run; add --resume or --overwrite, or choose another --out"
             )
-        with accelerator.local_main_process_first():  # it fills the machine's cache
-            task = PointNetTask(recipe)
-        if accelerator.is_main_process:
-            folder.start(recipe, resume)
+        find_sources(recipe, "train")  # a wrong path must not cost the run that is being replaced
+        model = initial_model(recipe)
+        save(model, folder.initial)  # `init` may move, or be among the files replaced
+        folder.start(recipe, resume=False)
+        return recipe, model
+
+    def open_data() -> None:
+        _require_same(main_recipe, recipe, "the first machine has")
+        task.prepare_data(
+            accelerator.local_process_index, int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        )
+
+    with contextlib.ExitStack() as held:
+        main_recipe, model = together(accelerator, open_folder)
+        task = PointNetTask(recipe, model)
+        together(accelerator, open_data, everywhere=True)
         Loop(accelerator, task, recipe, folder).run()
     accelerator.end_training()
 
 
-def _resumed_recipe(folder: RunFolder, recipe_name: str | None, overrides: list[str]) -> Recipe:
-    stored = make_recipe(folder.stored_recipe(), [])
-    recipe = make_recipe(
-        read_recipe_file(recipe_name) if recipe_name else stored.model_dump(), overrides
+def _accelerator(recipe: Recipe) -> Accelerator:
+    on_cpu = recipe.device == "cpu" or backend.default_device().type == "cpu"
+    if on_cpu and recipe.precision == "float16":
+        raise ValueError("precision=float16 needs a GPU; use bfloat16")
+    group = InitProcessGroupKwargs(backend=None, timeout=_PATIENCE)
+    return Accelerator(
+        cpu=on_cpu, mixed_precision=_PRECISIONS[recipe.precision], kwargs_handlers=[group]
     )
-    for key, value in stored:
+
+
+def _require_same(expected: Recipe, recipe: Recipe, whose: str) -> None:
+    for key, value in expected:
         if key not in MAY_CHANGE_ON_RESUME and getattr(recipe, key) != value:
             raise ValueError(
-                f"{folder.path} was started with {key}={value}; to change it, start a new run with init={folder.last}"
+                f"{whose} {key}={value}, not {getattr(recipe, key)}; "
+                "to change a setting, start a new run from init=CHECKPOINT"
             )
-    return recipe

@@ -1,4 +1,4 @@
-"""Reading users' files and writing results. Bad input raises ValueError or OSError naming the file."""
+"""Reading and writing files. Bad input raises a ValueError or OSError that names the file."""
 
 from pointops.io.atomic import write_atomically
 from pointops.io.images import encode_png, read_depth, read_image, read_sintel_depth

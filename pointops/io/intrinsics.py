@@ -10,11 +10,17 @@ import torch
 from pointops.camera import check_intrinsics
 
 _FORMS = "a 3x3 matrix or fx,fy,cx,cy"
+_OFF_CENTER = 0.2  # of a side; intrinsics for half or twice the size are off by 0.25 or more
 _LONGEST_FILE = 1 << 20
 
 
-def read_intrinsics(source: str | os.PathLike[str]) -> np.ndarray:
-    """A 3x3 matrix, from a file of nine or four numbers, or from the text "fx,fy,cx,cy" itself."""
+def read_intrinsics(
+    source: str | os.PathLike[str], shape: tuple[int, ...] | None = None
+) -> np.ndarray:
+    """A 3x3 matrix, from a file of nine or four numbers, or from the text "fx,fy,cx,cy" itself.
+
+    Given an image's (H, W) `shape`, a camera whose centre is far from the image's is declined.
+    """
     if "," in str(source) and re.fullmatch(r"[-+\d.eE,\s]+", str(source)):
         text = str(source)
     else:
@@ -35,6 +41,15 @@ def read_intrinsics(source: str | os.PathLike[str]) -> np.ndarray:
         check_intrinsics(torch.from_numpy(matrix))
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
+    cx, cy = matrix[:2, 2]
+    if (
+        shape
+        and max(abs((cx + 0.5) / shape[1] - 0.5), abs((cy + 0.5) / shape[0] - 0.5)) > _OFF_CENTER
+    ):
+        raise ValueError(
+            f"{source}: its centre ({cx:g}, {cy:g}) is far from that of a {shape[1]}x{shape[0]} "
+            "image, so it seems made for another size; for an off-centre crop, use the Python API"
+        )
     return matrix
 
 

@@ -80,5 +80,6 @@ def _check(x: Tensor, dtype: torch.dtype, mask: Tensor | None, weight: Tensor) -
         require_same_device(x, mask, "mask")
         if mask.dtype != torch.bool or mask.shape != x.shape[:-1]:
             raise ValueError(
-                f"mask must be {tuple(x.shape[:-1])} and bool, got {tuple(mask.shape)} and {mask.dtype}"
+                f"mask must be {tuple(x.shape[:-1])} and bool, "
+                f"got {tuple(mask.shape)} and {mask.dtype}"
             )

@@ -39,7 +39,7 @@ class Layer(nn.Module):
         return weight, torch.atleast_2d(bias)
 
     def fold(self, shared: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """A (1, out, in) weight and a (clouds or 1, out) bias with the norm's running statistics."""
+        """A (1, out, in) weight and a (clouds or 1, out) bias with the running statistics."""
         weight, bias = self.row_parameters(shared)
         if self.norm is not None:
             assert self.norm.running_mean is not None and self.norm.running_var is not None

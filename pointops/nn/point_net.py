@@ -3,19 +3,19 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from pointops.arguments import Offsets
+from pointops.arguments import Batch, Offsets
 from pointops.nn.inputs import Inputs, Mode, run_module
 from pointops.nn.layer import Freezable
 from pointops.nn.shared_mlp import SharedMLP, SharedMLPMax
 from pointops.nn.training import has_rows
-from pointops.reference.clouds import for_each_row
+from pointops.reference.clouds import times_own_matrix
 
 
 class PointNet(Freezable):
     """PointNet's segmentation network: (B, N, in_channels) or (N, in_channels) to `out_channels`.
 
-    A first pooled encoder predicts a matrix for each cloud, and each row x becomes x T. The first of
-    `encoder_widths` is then each point's feature and the last is pooled; the decoder sees both.
+    A first pooled encoder predicts a matrix for each cloud, and each row x becomes x T. The first
+    of `encoder_widths` is each point's feature and the last is pooled; the decoder sees both.
     """
 
     def __init__(
@@ -49,16 +49,13 @@ class PointNet(Freezable):
             first = [(weight @ transform.mT, bias)]
             return self.decoder.run(inputs, self.encoder.run(inputs, before=first), first)
         rows = inputs.rows if inputs.mask is None else inputs.rows.where(inputs.mask[..., None], 0)
-        if inputs.offsets is None:
-            rows = rows @ transform
-        else:
-            rows = (rows[..., None] * for_each_row(transform, inputs.batch)).sum(-2)
+        rows = times_own_matrix(Batch(rows, inputs.offsets), transform)
         point_feature = inputs._replace(rows=self.point_feature.run(inputs._replace(rows=rows)))
         return self.decoder.run(point_feature, self.encoder.run(point_feature))
 
     def _transform(self, inputs: Inputs) -> Tensor:
         pooled = self.transform_encoder.run(inputs)
-        # The head has a row for each cloud: too few for the inference kernels or for half precision.
+        # The head has a row for each cloud: too few for the inference kernels or half precision.
         if inputs.mode is Mode.INFERENCE:
             clouds = Inputs(pooled[None], None, None, None, Mode.REFERENCE, torch.float32)
         else:

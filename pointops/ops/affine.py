@@ -39,7 +39,8 @@ affine = Op(
     _allocate,
 )
 affine_backward = Op(
-    "affine_backward(Tensor z, Tensor? mask, Tensor gradient, Tensor norm, bool relu) -> (Tensor, Tensor)",
+    "affine_backward(Tensor z, Tensor? mask, Tensor gradient, Tensor norm, bool relu) "
+    "-> (Tensor, Tensor)",
     _run_backward,
     _allocate_backward,
 )

@@ -14,9 +14,9 @@ def guided_blur(
 ) -> Tensor:
     """Blurs a (..., C, H, W) image where a (..., G, H, W) guide is even.
 
-    For each step, each pixel is averaged with the pixels that far above and below, and then left and
-    right. Its own weight is 1 and theirs is strength / (1 + d^2)^2, for a distance d between guide
-    values. A pixel whose guide is NaN neither gives nor takes.
+    For each step, each pixel is averaged with the pixels that far above and below, and then left
+    and right. Its own weight is 1 and theirs is strength / (1 + d^2)^2, for a distance d between
+    guide values. A pixel whose guide is NaN neither gives nor takes.
     """
     frames, guides = as_frames(image, 3, "image"), as_frames(guide, 3, "guide")
     require_same_device(image, guide, "guide")

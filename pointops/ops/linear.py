@@ -1,6 +1,6 @@
 """A training layer's product, forward and backward. csrc/ops.h gives the arguments' meaning.
 
-The CPU has one float32 kernel for each direction. Everywhere else the same result comes from torch's
+The CPU has one float32 kernel for each direction. Elsewhere the same result comes from torch's
 matrix product between `affine` kernels.
 """
 

@@ -48,7 +48,8 @@ def _run(points: Tensor, offsets: Tensor | None, voxel_size: float) -> tuple[Ten
 
 
 _op = Op(
-    "voxel_downsample(Tensor points, Tensor? offsets, float voxel_size) -> (Tensor, Tensor, Tensor)",
+    "voxel_downsample(Tensor points, Tensor? offsets, float voxel_size) "
+    "-> (Tensor, Tensor, Tensor)",
     _run,
     _fake,
     reference.voxel_downsample,

@@ -7,6 +7,9 @@ from torch import Tensor
 
 from pointops.arguments import Batch
 
+# Gathering a matrix for each row needs no cloud sizes on the host, but its memory grows with C.
+_MOST_COLUMNS_TO_GATHER = 16
+
 
 def is_present(points: Tensor) -> Tensor:
     return points[..., :3].isfinite().all(-1)
@@ -31,6 +34,16 @@ def for_each_row(values: Tensor, batch: Batch) -> Tensor:
     if batch.offsets is None or values.shape[0] == 1:
         return values[:, None]
     return values[cloud_of_rows(batch.offsets, batch.rows.shape[1])][None]
+
+
+def times_own_matrix(batch: Batch, matrices: Tensor) -> Tensor:
+    """Each row times its cloud's one of (clouds or 1, C, out) matrices."""
+    if batch.offsets is None or matrices.shape[0] <= 1:
+        return batch.rows @ matrices
+    if matrices.shape[1] <= _MOST_COLUMNS_TO_GATHER:
+        return (batch.rows[..., None] * for_each_row(matrices, batch)).sum(-2)
+    clouds = batch.rows[0].split(batch.offsets.diff().tolist())
+    return torch.cat([rows @ matrix for rows, matrix in zip(clouds, matrices, strict=True)])[None]
 
 
 def max_pool(batch: Batch) -> Tensor:

@@ -2,7 +2,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pointops.arguments import Batch
-from pointops.reference.clouds import for_each_row
+from pointops.reference.clouds import for_each_row, times_own_matrix
 
 
 def shared_mlp(
@@ -16,11 +16,7 @@ def shared_mlp(
     batch = Batch(x, offsets)
     x = x if mask is None else x.where(mask[..., None], 0)
     for index, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
-        if offsets is None or weight.shape[0] == 1:
-            x = x @ weight.mT
-        else:
-            x = (for_each_row(weight, batch) @ x[..., None])[..., 0]
-        x = x + for_each_row(bias, batch)
+        x = times_own_matrix(Batch(x, offsets), weight.mT) + for_each_row(bias, batch)
         x = x.relu() if last_relu or index < len(weights) - 1 else x
     return x if mask is None else x.where(mask[..., None], 0)
 

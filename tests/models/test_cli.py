@@ -69,9 +69,10 @@ def test_intrinsics_as_people_save_them(tmp_path, text):
     np.testing.assert_array_equal(read_intrinsics(tmp_path / "camera.txt"), CAMERA)
 
 
-def cut(extension):
-    data = cv2.imencode(extension, read_image("rgb.png").rgb)[1].tobytes()
-    return data[: 3 * len(data) // 4]
+def cut(extension, keep_end=0):
+    noise = np.random.default_rng(0).integers(256, size=(300, 400, 3), dtype=np.uint8)
+    data = cv2.imencode(extension, noise)[1].tobytes()
+    return data[: len(data) // 2] + data[len(data) - keep_end :]
 
 
 @pytest.mark.parametrize(
@@ -83,6 +84,7 @@ def cut(extension):
         ("rgb.png", lambda: b"", "rgb.png: damaged"),
         ("rgb.png", lambda: cut(".png"), "rgb.png: damaged"),
         ("rgb.png", lambda: cut(".jpg"), "rgb.png: damaged"),
+        ("rgb.png", lambda: cut(".jpg", keep_end=2), "rgb.png: damaged"),
         ("rgb.png", lambda: encode_png(np.ones((30, 40, 3), np.uint16)), "--color-space"),
         (
             "depth.png",
@@ -105,6 +107,12 @@ def test_a_bad_file_gets_one_line(files, capfd, name, content, message):
     assert message in line and "\n" not in line
     assert capfd.readouterr() == ("", "")
     assert not Path("out").is_dir()
+
+
+def test_replaces_an_earlier_result_but_no_other_picture(files):
+    assert exit_of(COMMAND) == exit_of(COMMAND) == 0
+    Path("out/overview.png").unlink()
+    assert "not an earlier result" in exit_of(COMMAND)
 
 
 def test_never_replaces_an_input(files):
@@ -139,6 +147,6 @@ def test_the_self_test_passes_and_can_fail(capsys, monkeypatch):
     assert "knn                  relative error" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("device", ["gpu", "cuda:99"])
+@pytest.mark.parametrize("device", ["gpu", "cuda:99", "mps"])
 def test_an_unknown_device_gets_one_line(files, device):
     assert device in exit_of([*COMMAND, "--device", device])

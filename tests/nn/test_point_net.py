@@ -32,3 +32,14 @@ def test_gradients_in_eval_mode_match_float64(kernels):
         (kernels(module, x.requires_grad_(), mask=mask) * weights).sum().backward()
         gradients.append([tensor.grad.double().cpu() for tensor in (x, *module.parameters())])
     assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_wide_packed_clouds_train_as_an_even_batch_does():
+    network = PointNet(20, 2, encoder_widths=(8, 16), transform_widths=(8,), decoder_widths=(8,))
+    rows = torch.randn(3, 30, 20)
+    assert_close(
+        network(rows.flatten(0, 1), [0, 30, 60, 90]),
+        network(rows).flatten(0, 1),
+        atol=1e-4,
+        rtol=1e-4,
+    )

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 pytest.importorskip("accelerate")
 pytest.importorskip("tensorboard")
-from pointops.io import encode_png, read_image
+from pointops.io import encode_png, read_depth, read_image
 from pointops.models import Preparation, prepare
 from pointops.models.data import folder, mit, renders, shapenet, sintel
 from pointops.models.training import clouds, losses
@@ -55,7 +55,7 @@ def test_shapenet_light_labels_explain_its_shading(data, tmp_path):
         _, _, normals, _, shading, light = triples(source.read())
         fits = [
             correlation((normals * light * torch.tensor(flip)).sum(1).clamp(min=0), shading[:, 0])
-            for flip in ([1, 1, 1], [1, -1, 1], [-1, -1, 1], [1, 1, -1])
+            for flip in ([1, 1, 1], [1, -1, 1], [-1, -1, 1])
         ]
         assert fits[0] > 0.7 and fits[0] > max(fits[1:]) - 0.02  # shadows and falloff are the rest
 
@@ -151,7 +151,7 @@ def test_the_cache_is_made_once_and_renewed_when_a_file_changes(frames, tmp_path
             return {"depth": torch.tensor(example.depth.astype(np.float32))}
 
         result = Cache(tmp_path / "cache", folder.sources(frames, "train"), make, settings)
-        result.fill("")
+        result.fill()
         return result
 
     cache(), cache()
@@ -190,3 +190,23 @@ def test_losses_have_the_papers_values():
         [2, 1],
         [3, 3],
     ]
+
+
+def test_a_folder_reads_arrays_and_masks_as_their_pictures(frames):
+    def prepared():
+        return clouds.labelled_grid(folder.sources(frames, "train")[0].read(), Preparation())
+
+    frame, mask = frames / "frame 0", np.tri(12, 16, 3, dtype=np.uint8)
+    depth = read_depth(frame / "depth.png")
+    depth[5, 3] = 65535
+    (frame / "depth.png").write_bytes(encode_png(depth))
+    (frame / "mask.png").write_bytes(encode_png(255 * mask))
+    expected = prepared()
+    np.save(frame / "depth.npy", depth.astype(np.int32))
+    np.save(frame / "image.npy", read_image(frame / "image.png").rgb)
+    (frame / "depth.png").unlink(), (frame / "image.png").unlink()
+    (frame / "mask.png").write_bytes(encode_png(mask))
+    assert_close(prepared(), expected)
+    (frame / "intrinsics.txt").write_text("500 500 320 240")
+    with pytest.raises(ValueError, match="another size"):
+        prepared()

@@ -32,8 +32,14 @@ def _fresh_accelerator():
 
 @pytest.fixture
 def settings(frames, tmp_path):
-    tiny = "dataset=folder points=100 batch_size=3 shading_steps=4 albedo_steps=4 checkpoint_every=3 device=cpu"
-    return [*tiny.split(), f"data={frames}", f"cache={tmp_path / 'cache'}"]
+    tiny = "dataset=folder points=100 batch_size=3 shading_steps=4 albedo_steps=4"
+    return [
+        *tiny.split(),
+        "checkpoint_every=3",
+        "device=cpu",
+        f"data={frames}",
+        f"cache={tmp_path / 'cache'}",
+    ]
 
 
 def weights(run):
@@ -101,9 +107,19 @@ main(["train", *sys.argv[2:]])
 def test_a_run_killed_while_saving_resumes_to_the_same_weights(settings, tmp_path):
     train_run(tmp_path / "whole", None, settings)
     run = tmp_path / "broken"
-    # The saves are the recipe, and then last and resume at step 3, and best, last and resume at 4.
-    for save, arguments in ((6, settings), (6, ["--resume"])):
-        command = [sys.executable, "-c", KILLED_WHILE_SAVING, str(save), "--out", run, *arguments]
+    # A new run saves its initial weights and recipe, last and resume at step 3, and best, last and
+    # resume at step 4. The first kill tears step 4's last, and the second step 6's resume.
+    for save in (6, 6):
+        command = [
+            sys.executable,
+            "-c",
+            KILLED_WHILE_SAVING,
+            str(save),
+            "--out",
+            run,
+            "--resume",
+            *settings,
+        ]
         assert subprocess.run(command).returncode == -signal.SIGKILL
         load(run / "last.safetensors")
     assert torch.load(run / "resume.pt")["done"] == 4
@@ -115,7 +131,24 @@ def test_a_run_killed_while_saving_resumes_to_the_same_weights(settings, tmp_pat
     assert not list(run.glob(".*.partial"))
 
 
+EACH_PROCESS_SAVES = """
+import os, sys, torch
+from pointops.models.cli import main
+from pointops.models.training.loop import Loop
+run = Loop.run
+
+def run_and_save(loop):
+    run(loop)
+    torch.save(dict(loop.task.model.named_parameters()), f"{__file__}.{os.environ['RANK']}")
+
+Loop.run = run_and_save
+main(["train", *sys.argv[1:]])
+"""
+
+
 def test_two_processes_train_one_model(settings, tmp_path):
+    script = tmp_path / "each.py"
+    script.write_text(EACH_PROCESS_SAVES)
     launch = [
         sys.executable,
         "-m",
@@ -127,18 +160,28 @@ def test_two_processes_train_one_model(settings, tmp_path):
     short = [*settings, "shading_steps=2", "albedo_steps=2"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     subprocess.run(
-        [*launch, "train.py", "--out", tmp_path / "two", *short],
+        [*launch, script, "--out", tmp_path / "two", *short],
         env=environment,
         check=True,
         timeout=240,
     )
+    assert_identical(torch.load(f"{script}.0"), torch.load(f"{script}.1"))
     train_run(tmp_path / "one", None, short)
-    two, one = weights(tmp_path / "two"), weights(tmp_path / "one")
-    assert two["albedo.decoder.layers.0.norm.num_batches_tracked"] == 2
-    assert not two["light.encoder.layers.0.linear.weight"].equal(
-        one["light.encoder.layers.0.linear.weight"]
-    )
+    key = "light.encoder.layers.0.linear.weight"
+    assert not weights(tmp_path / "two")[key].equal(weights(tmp_path / "one")[key])
     assert len(list((tmp_path / "two/tensorboard").iterdir())) == 1
+
+
+def test_a_run_that_replaces_its_own_starting_point_can_still_resume(
+    settings, tmp_path, monkeypatch
+):
+    run, short = tmp_path / "run", [*settings, "shading_steps=0", "albedo_steps=1"]
+    train_run(run, None, short)
+    with monkeypatch.context() as interrupted, pytest.raises(ZeroDivisionError):
+        interrupted.setattr("pointops.models.training.cache.Cache.fill", lambda *_: 1 / 0)
+        train_run(run, None, [*short, f"init={run}/last.safetensors"], overwrite=True)
+    train_run(run, None, [], resume=True)
+    assert weights(run)["albedo.decoder.layers.0.norm.num_batches_tracked"] == 2
 
 
 def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(
