@@ -25,6 +25,7 @@ SUITES = (
     "voxel_downsample",
     "network",
     "training",
+    "trainer",
     "frame",
 )
 Call = Callable[[], Any]

@@ -28,10 +28,12 @@ def of_linear(values: np.ndarray) -> np.ndarray:
     return to_srgb(values / max(np.quantile(lit, 0.995) / 0.95, np.median(lit) / 0.45))
 
 
+def encode_srgb(linear: np.ndarray) -> np.ndarray:
+    return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+
+
 def to_srgb(linear: np.ndarray) -> np.ndarray:
-    linear = linear.astype(np.float32).clip(0, 1)
-    encoded = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
-    return (255 * encoded + 0.5).astype(np.uint8)
+    return (255 * encode_srgb(linear.astype(np.float32).clip(0, 1)) + 0.5).astype(np.uint8)
 
 
 def of_directions(vectors: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import cv2
 import typer
 
 from pointops.models.cli.decompose import decompose
+from pointops.models.cli.evaluate import evaluate
 from pointops.models.cli.info import info
 from pointops.models.cli.train import train
 
@@ -15,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (decompose, train, info):
+for command in (decompose, train, evaluate, info):
     app.command()(command)
 
 

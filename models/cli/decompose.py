@@ -10,6 +10,7 @@ from typer import Argument, Option
 from pointops import models
 from pointops.io import encode_png, read_depth, read_image, read_intrinsics, write_atomically
 from pointops.models import pictures
+from pointops.models.cli.options import ColorSpace, DeviceOption, ModelOption
 from pointops.models.cli.reading import read_quietly
 from pointops.models.frame import default_intrinsics
 
@@ -21,11 +22,6 @@ class Format(StrEnum):
     npy = "npy"
 
 
-class ColorSpace(StrEnum):
-    srgb = "srgb"
-    linear = "linear"
-
-
 def decompose(
     image: Annotated[Path, Argument(help="PNG or JPEG. Transparent pixels are left out.")],
     depth: Annotated[Path, Option(help="16-bit PNG aligned with the image, in any unit.")],
@@ -33,10 +29,8 @@ def decompose(
     intrinsics: Annotated[
         str | None, Option(help="A text file with the 3x3 camera matrix, or fx,fy,cx,cy.")
     ] = None,
-    model: Annotated[str, Option(help="A shipped model's name, or a checkpoint.")] = "default",
-    device: Annotated[
-        str | None, Option(help="cpu, cuda or cuda:N. By default a GPU, if one is usable.")
-    ] = None,
+    model: ModelOption = "default",
+    device: DeviceOption = None,
     color_space: Annotated[
         ColorSpace | None, Option(help="Needed for 16-bit images; 8-bit ones are sRGB.")
     ] = None,

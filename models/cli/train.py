@@ -3,6 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from pointops.models.cli.extras import needs_extra
+
 
 def train(
     settings: Annotated[
@@ -18,8 +20,7 @@ def train(
     """Train PoInt-Net. Use torchrun for several processes."""
     if resume and overwrite:
         raise ValueError("choose one of --resume and --overwrite")
-    try:
+    with needs_extra("train"):
         from pointops.models.training import train_run
-    except ModuleNotFoundError as error:
-        raise ValueError(f'training needs {error.name}: pip install ".[train]"') from error
+
     train_run(out, recipe, settings or [], resume=resume, overwrite=overwrite)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pointops.models import pictures
 from pointops.models.checkpoint import load, save
-from pointops.models.data import folder, mit, renders, shapenet, sintel
+from pointops.models.data import catalog, renders
 from pointops.models.data.example import Example, Source, Split
 from pointops.models.point_net import PoIntNet
 from pointops.models.preparation import Preparation
@@ -138,20 +138,9 @@ def find_sources(recipe: Recipe, split: Split) -> list[Source]:
         return renders.sources(
             recipe.scenes if split == "train" else recipe.validation_frames, split
         )
-    if recipe.data is None or not recipe.data.is_dir():
-        raise ValueError(
-            f"dataset={recipe.dataset} needs data=FOLDER"
-            + (f"; {recipe.data} is none" if recipe.data else "")
-        )
-    readers: dict[str, Callable[[Path, Split], list[Source]]] = {
-        "mit": mit.sources,
-        "shapenet": shapenet.sources,
-        "sintel": partial(sintel.sources, frame_list=recipe.frame_list),
-        "folder": partial(folder.sources, color_space=recipe.color_space),
-    }
-    if found := readers[recipe.dataset](recipe.data, split):
-        return found
-    raise ValueError(f"{recipe.data}: no {split} frames in the layout of dataset={recipe.dataset}")
+    return catalog.sources_on_disk(
+        recipe.dataset, recipe.data, split, recipe.frame_list, recipe.color_space
+    )
 
 
 def _sampling(recipe: Recipe) -> tuple[Callable[..., clouds.Cloud], float]:

@@ -209,7 +209,7 @@ def test_a_run_is_never_replaced_unasked(settings, tmp_path):
         train_run(run, None, short)
     with pytest.raises(ValueError, match="started with seed=0"):
         train_run(run, None, ["seed=1"], resume=True)
-    with pytest.raises(ValueError, match="needs data=FOLDER"):
+    with pytest.raises(ValueError, match="needs a data folder"):
         train_run(run, None, [*short, "data=nowhere"], overwrite=True)
     assert_identical(weights(run), before)
     train_run(run, None, [*short, "seed=1"], overwrite=True)

@@ -1,0 +1,11 @@
+import contextlib
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    """Around imports that only an optional part of the package brings."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ValueError(f'this command needs {error.name}: pip install ".[{name}]"') from error

@@ -1,0 +1,1 @@
+"""Scores on the published benchmarks. Needs the `train` extra."""

@@ -1,0 +1,80 @@
+"""Scores a model on some frames, as a table, JSON and a contact sheet."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rich
+from rich.progress import track
+from rich.table import Table
+from rich.text import Text
+
+from pointops.io import encode_png, write_atomically
+from pointops.models import pictures
+from pointops.models.data.example import Source
+from pointops.models.decomposition import decompose
+from pointops.models.evaluation.scoring import BASELINES, Scores, overall, protocol_of, score
+
+_SHOWN_FRAMES = 12  # the JSON has them all
+_LABELS = ("image", "albedo", "true albedo", "shading", "true shading")
+
+
+def evaluate(
+    dataset: str, sources: list[Source], model: str, device: str | None, out: Path
+) -> dict[str, Any]:
+    protocol = protocol_of(dataset)
+    shown = sources[:: -(-len(sources) // _SHOWN_FRAMES)]
+    scores: dict[str, dict[str, Scores]] = {name: {} for name in (model, *BASELINES)}
+    panels: list[tuple[str, np.ndarray]] = []
+    out.mkdir(parents=True, exist_ok=True)
+    for source in track(sources, "Scoring", transient=True):
+        try:
+            example = source.read()
+            result = decompose(
+                *example[:3], color_space="linear", mask=example.mask, model=model, device=device
+            )
+            albedo, shading = result.albedo.cpu().numpy(), result.shading.cpu().numpy()
+            scores[model][source.name] = score(protocol, example, (albedo, shading))
+        except ValueError as error:
+            raise ValueError(f"sample {source.name}: {error}") from None
+        for name, baseline in BASELINES.items():
+            scores[name][source.name] = score(protocol, example, baseline(example.image))
+        if source in shown:
+            layers = (example.image, albedo, example.albedo, shading, example.shading)
+            shots = (
+                pictures.of_linear(np.where(example.mask[..., None], layer, 0)) for layer in layers
+            )  # type: ignore[arg-type]
+            panels += zip((source.name, *_LABELS[1:]), shots, strict=True)
+
+    methods = {
+        name: {"overall": overall(protocol, list(frames.values())), "frames": frames}
+        for name, frames in scores.items()
+    }
+    report = {"dataset": dataset, "unit": "x100", "methods": methods}
+    write_atomically(out / "scores.json", json.dumps(report, indent=1).encode())
+    write_atomically(
+        out / "contact_sheet.png",
+        encode_png(pictures.labelled_grid(panels, len(_LABELS), side=280)),
+    )
+    rich.print(_table(methods, {source.name: scores[model][source.name] for source in shown}))
+    return report
+
+
+def _table(methods: dict[str, Any], frames: dict[str, Scores]) -> Table:
+    table = Table("x100, albedo / shading", "MSE", "LMSE", "DSSIM")
+
+    def add(name: str, scores: Scores) -> None:
+        values = list(scores.values())
+        table.add_row(
+            Text(name),
+            *(f"{a:.2f} / {s:.2f}" for a, s in zip(values[::2], values[1::2], strict=True)),
+        )
+
+    for name, scores in frames.items():
+        add(name, scores)
+    for name, method in methods.items():
+        table.add_section()
+        for kind, scores in method["overall"].items():
+            add(f"{name}, {kind} mean", scores)
+    return table
