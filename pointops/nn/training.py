@@ -28,7 +28,7 @@ def train_rows(
 def train_pooled(layers: Sequence[Layer], inputs: Inputs, last_relu: bool) -> Tensor:
     *hidden, last = layers
     count = _count(inputs)
-    features = train_rows(hidden, inputs, None, bool(hidden))
+    features = train_rows(hidden, inputs, None, len(hidden) > 0)
     weight, bias = last.row_parameters()
     # Where the norm's scale is negative, the largest output comes from the smallest product.
     sign = torch.ones_like(bias[0]) if last.norm is None else 1 - 2.0 * (last.norm.weight < 0)
