@@ -41,10 +41,9 @@ def evaluate(
         for name, baseline in BASELINES.items():
             scores[name][source.name] = score(protocol, example, baseline(example.image))
         if source in shown:
+            assert example.shading is not None  # score has checked
             layers = (example.image, albedo, example.albedo, shading, example.shading)
-            shots = (
-                pictures.of_linear(np.where(example.mask[..., None], layer, 0)) for layer in layers
-            )  # type: ignore[arg-type]
+            shots = (pictures.of_linear(np.where(example.mask[..., None], x, 0)) for x in layers)
             panels += zip((source.name, *_LABELS[1:]), shots, strict=True)
 
     methods = {

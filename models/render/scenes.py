@@ -34,7 +34,7 @@ def random_room(rng: np.random.Generator, detail: int) -> Scene:
             surfaces.append((slab, texture))
 
     camera = half * [rng.uniform(-0.6, 0.6), 1, -0.9] - [0, rng.uniform(0.6, 1.8), 0]
-    tops = []
+    tops: list[np.ndarray] = []
     for _ in range(rng.integers(3, 18)):
         if tops and rng.random() < 0.5:  # a small thing on top of an earlier one
             size = rng.uniform(0.06, 0.22) * rng.uniform(0.7, 1.3, 3)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, cast
 
 import safetensors
 import safetensors.torch
@@ -58,9 +59,8 @@ class Cache:
         """Makes what is missing, so that a bad example is found before training starts."""
         missing = [i for i in range(share, len(self), shares) if not self._paths[i].exists()]
         workers = min(torch.get_num_threads(), len(missing) // 16)
-        problems: DataLoader[str] = DataLoader(
-            missing, None, collate_fn=self._store, num_workers=workers
-        )  # type: ignore[arg-type]
+        store: Any = self._store  # with no batch size, a loader collates each item by itself
+        problems = DataLoader[str](cast(Any, missing), None, collate_fn=store, num_workers=workers)
         for problem in track(
             problems, "Preparing frames", transient=True, disable=share > 0 or not missing
         ):

@@ -3,6 +3,7 @@
 import contextlib
 
 import torch
+import torch._dynamo  # before the patches below, which it would otherwise take for torch's own
 
 from pointops.io import read_depth, read_image, read_intrinsics
 from pointops.models import PoIntNet, decompose, load

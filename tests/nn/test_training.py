@@ -127,21 +127,28 @@ def test_packed_point_net_with_frozen_parts(kernels, frozen):
 
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16], ids=str)
 def test_autocast_is_as_accurate_as_torchs(kernels, half):
-    network, rows = small_point_net(), torch.randn(8, 50, 4) + torch.randn(8, 1, 4)
-    exact = step(lambda module, x: module(x), copy.deepcopy(network).double(), rows.double())
+    """Rounding moves some maxima to other rows, so one draw's error is mostly luck, in torch too."""
 
-    def error(reference):
-        def under_autocast(module, x):
-            with torch.autocast(kernels.device, half), use_reference(reference):
-                return kernels(module, x).float()
+    def errors():
+        network, rows = small_point_net(), torch.randn(8, 50, 4) + torch.randn(8, 1, 4)
+        exact = flat(
+            step(lambda module, x: module(x), copy.deepcopy(network).double(), rows.double())
+        )
+        for reference in (False, True):
 
-        found = step(under_autocast, copy.deepcopy(network), rows)
-        flat = [
-            torch.cat([x.cpu().flatten() for x in tree_leaves(result)]) for result in (found, exact)
-        ]
-        return (flat[0] - flat[1]).norm() / flat[1].norm()
+            def under_autocast(module, x, reference=reference):
+                with torch.autocast(kernels.device, half), use_reference(reference):
+                    return kernels(module, x).float()
 
-    assert error(reference=False) < 1.5 * error(reference=True)
+            found = flat(step(under_autocast, copy.deepcopy(network), rows))
+            yield float((found - exact).norm() / exact.norm())
+
+    def flat(result):
+        return torch.cat([x.detach().cpu().flatten() for x in tree_leaves(result)])
+
+    draws = torch.tensor([list(errors()) for _ in range(15)])
+    ours, torchs = draws.median(0).values
+    assert ours < 1.5 * torchs
 
 
 def test_large_offsets_and_constant_features_stay_accurate(kernels):
