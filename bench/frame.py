@@ -33,7 +33,12 @@ def _case(frame: Frame, inputs: Inputs) -> Case:
         frame.size,
         [
             Contestant("pointops decompose()", partial(_ours, frame), role="ours"),
-            Contestant("pointops command, with start-up", partial(_command, frame), role="aside"),
+            Contestant(
+                "pointops command, with start-up",
+                partial(_command, frame),
+                role="aside",
+                in_this_process=False,
+            ),
             Contestant(
                 "Open3D + ONNX Runtime",
                 partial(_peers, frame, runtimes.onnx_runtime, inputs.threads),

@@ -43,6 +43,7 @@ class Contestant:
     read: Callable[[Any], Any] = lambda result: result
     role: Literal["ours", "peer", "aside"] = "peer"
     needs: tuple[str, ...] = ()
+    in_this_process: bool = True  # else its memory is not measured
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,8 @@ def _measure(suite: str, case_index: int, index: int, inputs: Inputs) -> tuple[d
         result = finished_call()
         times.append(time.perf_counter() - start)
     peak = torch.cuda.max_memory_allocated() if on_gpu else _memory("VmHWM")
-    figures = {"seconds": min(times), "runs": len(times), "peak_bytes": max(peak - resident, 0)}
+    peak_bytes = max(peak - resident, 0) if contestant.in_this_process else None
+    figures = {"seconds": min(times), "runs": len(times), "peak_bytes": peak_bytes}
     return figures, contestant.read(result) if case.error else None
 
 

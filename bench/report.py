@@ -42,7 +42,7 @@ def print_case(result: Result) -> None:
             _figure(1000 * row["seconds"]),
             _figure(1 / row["seconds"]),
             f"{row['ratio']:.2f}x" if row["ratio"] else "",
-            f"{row['peak_bytes'] / 1e6:,.0f}",
+            "" if row["peak_bytes"] is None else f"{row['peak_bytes'] / 1e6:,.0f}",
             "" if row["error"] is None else f"{row['error']:.1e}",
             style="bold" if row["role"] == "ours" else None,
         )

@@ -2,7 +2,7 @@
 // centres at integers.
 #pragma once
 
-#include "core/scalar.h"
+#include "core/xyz.h"
 
 namespace pointops {
 
@@ -18,13 +18,19 @@ struct Camera {
   POINTOPS_INLINE T ray_y(T v) const { return (v - cy) / fy; }
   POINTOPS_INLINE T ray_x(T u, T ray_y) const { return (u - cx - skew * ray_y) / fx; }
 
-  // No point seen `pixels` or more columns or rows away from pixel (u, v) is nearer than this to
-  // the point at depth z there: the distance to the nearest of the four planes that bound the
+  // Whether every point seen `pixels` or more columns or rows from pixel (u, v) is farther from
+  // `point`, which was seen there, than this. They lie beyond the four planes that bound the
   // window.
-  POINTOPS_INLINE T window_clearance(T u, T v, T z, T pixels) const {
-    const T across = abs(u - cx) + pixels, down = abs(v - cy) + pixels;
-    return z * pixels /
-           sqrt(larger(fx * fx + skew * skew + across * across, fy * fy + down * down));
+  template <class V>
+  POINTOPS_INLINE auto all_farther_beyond(T pixels, V u, V v, const Xyz<V>& point,
+                                          V squared_distance) const {
+    const V across = abs(u - V(cx)) + V(pixels), down = abs(v - V(cy)) + V(pixels);
+    const V slant = larger(V(fx * fx + skew * skew) + across * across, V(fy * fy) + down * down);
+    // What rounding may have moved the two points by, including a skew's cancellation in x.
+    const V slack =
+        V(16 * kEpsilon<T>) * (abs(point.x) + abs(point.y) * V(1 + abs(skew) / fx) + point.z);
+    const V clear = V(T(0.999) * pixels) * point.z / sqrt(slant) - slack;
+    return (clear > V(0)) & (squared_distance < clear * clear);
   }
 };
 

@@ -1,42 +1,19 @@
 // Normals: each packet of the neighbour search (search.h) goes straight into a plane fit, one query
 // per lane, so no neighbour list is written. Neighbours are summed nearest first, which makes the
 // result independent of how the search found them.
-#include "core/plane.h"
-#include "cpu/search.h"
+#include "cpu/normals.h"
 #include "ops.h"
 
 namespace pointops {
 namespace {
 
 template <class T>
-POINTOPS_INLINE Xyz<Vec<T>> gather_xyz(const T* rows, int64_t stride, IntVec<T> indices) {
-  Xyz<Vec<T>> xyz;
-  POINTOPS_UNROLL
-  for (int lane = 0; lane < Vec<T>::kLanes; ++lane) {
-    const T* row = rows + indices[lane] * stride;
-    xyz.x.raw[lane] = row[0], xyz.y.raw[lane] = row[1], xyz.z.raw[lane] = row[2];
-  }
-  return xyz;
-}
-
-template <class T>
 void cloud_normals(int threads, const T* rows, int64_t count, int64_t stride, int64_t k,
                    const Xyz<T>& viewpoint, T* normals) {
   const Tree<T> tree(threads, rows, count, stride);
   if (tree.size() < count) std::fill_n(normals, 3 * count, T(0));
-  const int found = int(std::min<int64_t>(k, tree.size()));
-  if (found == 0) return;
-  search_all(threads, tree, tree, found, [&](const Packet<T>& packet, const auto& nearest) {
-    PlaneFit<T, Vec<T>> fit{packet.xyz};
-    for (int rank = 0; rank < found; ++rank) {
-      fit.add(gather_xyz(rows, stride, nearest[rank].index()));
-    }
-    const Xyz<Vec<T>> normal = fit.normal(found, convert<Vec<T>>(viewpoint));
-    for (int lane = 0; lane < packet.count; ++lane) {
-      store_xyz({normal.x[lane], normal.y[lane], normal.z[lane]},
-                normals + 3 * int64_t(packet.queries[lane].index));
-    }
-  });
+  search_normals(threads, tree, tree, rows, stride, k, viewpoint,
+                 [=](int64_t row) { return normals + 3 * row; });
 }
 
 }  // namespace

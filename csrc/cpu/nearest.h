@@ -94,6 +94,9 @@ class Nearest {
            ((squared_distance == limit_) & (IntVec<T>(index) < limit_index_));
   }
 
+  // Each lane's k-th squared distance as of the last merge, or infinity.
+  POINTOPS_INLINE Vec<T> limit() const { return limit_; }
+
   // No lane wants anything farther.
   POINTOPS_INLINE T reach() const { return largest_lane(limit_); }
 

@@ -2,8 +2,8 @@
 //
 // A block back-projects a 16x16 tile of depth and its halo into shared memory. Each thread then
 // scans square rings around its pixel, with its list in registers, until no pixel outside the
-// window could be nearer than its k-th (Camera::window_clearance), so the neighbours are exact. The
-// few pixels that run out of halo go to the tree search. That tree needs no sort: a warp's 8x4
+// window could be nearer than its k-th (Camera::all_farther_beyond), so the neighbours are exact.
+// The few pixels that run out of halo go to the tree search. That tree needs no sort: a warp's 8x4
 // pixels are a leaf, and a tile is their parent.
 #include "cuda/frames.h"
 #include "cuda/normals.h"
@@ -67,9 +67,6 @@ struct TileNormals {
   POINTOPS_DEVICE bool fit_in_window(const Xyz<T>* tile, int center, const Camera<T>& camera, T u,
                                      T v, Xyz<T>& normal) const {
     const Xyz<T> query = tile[center];
-    // What rounding may have moved the two points by, including a skew's cancellation in x.
-    const T slack = 16 * kEpsilon<T> *
-                    (abs(query.x) + abs(query.y) * (1 + abs(camera.skew) / camera.fx) + query.z);
     List list(k);
     list.offer(Key<T>::of(0, center));
     for (int ring = 1; ring <= kHalo; ++ring) {
@@ -79,8 +76,7 @@ struct TileNormals {
         const int place = i & 2 ? center - offset : center + offset;
         list.offer(Key<T>::of(squared_distance(query, tile[place]), place));
       }
-      const T clear = T(0.999) * camera.window_clearance(u, v, query.z, T(ring + 1)) - slack;
-      if (clear > 0 && list.limit().squared_distance() < clear * clear) {
+      if (camera.all_farther_beyond(T(ring + 1), u, v, query, list.limit().squared_distance())) {
         normal = fit_normal(query, list, Xyz<T>{}, [&](int32_t place) { return tile[place]; });
         return true;
       }

@@ -127,7 +127,7 @@ def test_packed_point_net_with_frozen_parts(kernels, frozen):
 
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16], ids=str)
 def test_autocast_is_as_accurate_as_torchs(kernels, half):
-    """Rounding moves some maxima to other rows, so one draw's error is mostly luck, in torch too."""
+    """Rounding moves some maxima to other rows, so one draw's error is mostly luck."""
 
     def errors():
         network, rows = small_point_net(), torch.randn(8, 50, 4) + torch.randn(8, 1, 4)
@@ -146,8 +146,7 @@ def test_autocast_is_as_accurate_as_torchs(kernels, half):
     def flat(result):
         return torch.cat([x.detach().cpu().flatten() for x in tree_leaves(result)])
 
-    draws = torch.tensor([list(errors()) for _ in range(15)])
-    ours, torchs = draws.median(0).values
+    ours, torchs = torch.tensor([list(errors()) for _ in range(40)]).log().mean(0).exp()
     assert ours < 1.5 * torchs
 
 

@@ -44,3 +44,18 @@ def test_sensor_frames(kernels, data, number):
     assert_same_as_two_steps(
         kernels, depth, read_intrinsics(folder / "intrinsics.txt"), depth_scale=1000
     )
+
+
+@pytest.mark.parametrize("k", [1, 9, 16, 40])
+def test_random_cameras_and_slopes(kernels, k):
+    for _ in range(kernels.size(12, 2)):
+        fx, fy, skew, cx, cy = (torch.rand(5) * torch.tensor([200, 200, 9, 90, 50]) + 5).tolist()
+        v, u = torch.meshgrid(torch.arange(21), torch.arange(50), indexing="ij")
+        inverse = (
+            1
+            + 0.03 * torch.randn(()) * u
+            + 0.03 * torch.randn(()) * v
+            + 0.002 * torch.randn(21, 50)
+        )
+        camera = torch.tensor([[fx, skew, cx], [0, fy, cy], [0, 0, 1]])
+        assert_same_as_two_steps(kernels, 1 / inverse, camera, k=k)
