@@ -23,12 +23,13 @@ lint: $(VENV)/.tools
 test-python: $(VENV)/.tools
 	$(BIN)/pytest -q
 
-# Every CPU target and the emulated CUDA kernels, under AddressSanitizer.
+# Every CPU target and the emulated CUDA kernels, under AddressSanitizer. Scope marks are off: one can
+# outlive its stack frame, and is then blamed on torch's uninstrumented code when that reuses the stack.
 test-sanitized: $(VENV)/.tools
-	POINTOPS_BUILD_CUDA=0 CXXFLAGS="-O1 -g1 -fsanitize=address" \
+	POINTOPS_BUILD_CUDA=0 CXXFLAGS="-O1 -g1 -fsanitize=address -fno-sanitize-address-use-after-scope" \
 		$(BIN)/python -c "import pathlib, setup; setup.build_into(pathlib.Path('build/asan'))"
 	$(BIN)/python -m tests.emulator.build
-	$(SANITIZE) $(BIN)/pytest -q --small -o pythonpath="build/asan ." -m "cpu_kernels or emulated"
+	$(SANITIZE) $(BIN)/pytest -q --capture=sys --small -o pythonpath="build/asan ." -m "cpu_kernels or emulated"
 
 test-packaging: $(VENV)/.tools
 	$(BIN)/pytest -q -m packaging

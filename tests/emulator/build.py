@@ -8,6 +8,7 @@ from pathlib import Path
 
 NAME = "_pointops_emulated"
 SANITIZERS = ["-fsanitize=address,alignment,shift", "-fno-sanitize-recover=all"]
+SANITIZERS += ["-fno-sanitize-address-use-after-scope"]  # the Makefile says why
 
 
 def under_address_sanitizer():
