@@ -44,6 +44,8 @@ PYBIND11_MODULE(POINTOPS_MODULE, module) {
   module.def("backproject", backproject, without_gil);
   module.def("rgbd_to_cloud", rgbd_to_cloud, without_gil);
   module.def("knn", knn, without_gil);
+  module.def("neighbor_max", neighbor_max, without_gil);
+  module.def("neighbor_max_backward", neighbor_max_backward, without_gil);
   module.def("estimate_normals", estimate_normals, without_gil);
   module.def("voxel_assign", voxel_assign, without_gil);
   module.def("voxel_average", voxel_average, without_gil);

@@ -11,7 +11,7 @@
 namespace pointops {
 
 // Raise with any change to this file, together with INTERFACE_VERSION in pointops/backend.py.
-constexpr int kInterfaceVersion = 1;
+constexpr int kInterfaceVersion = 2;
 
 struct Context {
   int threads;  // CPU
@@ -42,6 +42,16 @@ void rgbd_to_cloud(const Context& context, const Tensor& depth, const Tensor& in
 // With no queries the points are the queries. distances (B, M, k) T; indices (B, M, k) int64.
 void knn(const Context& context, const Tensor& points, const Tensor& offsets, const Tensor& queries,
          const Tensor& query_offsets, const Tensor& distances, const Tensor& indices);
+
+// features (B, N, C) T; indices (B, M, k) int64 rows within a cloud, where any other number is
+// padding. maxima (B, M, C) T; winners (B, M, C) int32 are the first listed rows that hold them,
+// or -1 with a maximum of 0.
+void neighbor_max(const Context& context, const Tensor& features, const Tensor& indices,
+                  const Tensor& maxima, const Tensor& winners);
+
+// Adds each entry of gradient (B, M, C) T to its winner's row of feature_gradient (B, N, C) T.
+void neighbor_max_backward(const Context& context, const Tensor& gradient, const Tensor& winners,
+                           const Tensor& feature_gradient);
 
 // viewpoints (clouds or 1, 3) T or None; normals (B, N, 3) T.
 void estimate_normals(const Context& context, const Tensor& points, const Tensor& offsets,

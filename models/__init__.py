@@ -2,12 +2,15 @@
 
 from pointops.models.checkpoint import load, save
 from pointops.models.decomposition import Decomposition, decompose
-from pointops.models.point_net import PoIntNet, Prediction
+from pointops.models.local_net import PoIntNetLocal
+from pointops.models.point_net import PoIntNet
+from pointops.models.prediction import Prediction
 from pointops.models.preparation import Preparation, prepare
 
 __all__ = [
     "Decomposition",
     "PoIntNet",
+    "PoIntNetLocal",
     "Prediction",
     "Preparation",
     "decompose",

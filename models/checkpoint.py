@@ -13,10 +13,13 @@ from torch import Tensor
 
 from pointops.io import write_atomically
 from pointops.models.authors_layout import from_authors_layout
+from pointops.models.local_net import PoIntNetLocal
 from pointops.models.point_net import PoIntNet
 from pointops.models.preparation import Preparation
 
 FORMAT_VERSION = 1
+Model = PoIntNet | PoIntNetLocal
+ARCHITECTURES: dict[str, type[Model]] = {"point-net": PoIntNet, "point-net-local": PoIntNetLocal}
 _WEIGHTS = Path(__file__).parent / "weights"
 SHIPPED: dict[object, Path] = {
     "default": _WEIGHTS / "point-net.safetensors",
@@ -24,34 +27,39 @@ SHIPPED: dict[object, Path] = {
 }
 
 
-def save(model: PoIntNet, path: str | os.PathLike[str], dtype: torch.dtype = torch.float32) -> None:
+def architecture_of(model: Model) -> str:
+    return next(name for name, kind in ARCHITECTURES.items() if isinstance(model, kind))
+
+
+def save(model: Model, path: str | os.PathLike[str], dtype: torch.dtype = torch.float32) -> None:
     """Writes a safetensors checkpoint, with its floating-point tensors as `dtype`."""
     tensors = {
         name: (tensor.to(dtype) if tensor.is_floating_point() else tensor).cpu().contiguous()
         for name, tensor in model.state_dict().items()
     }
-    if tensors.keys() != _empty_model(model.shader is not None).state_dict().keys():
+    if tensors.keys() != _empty_model(architecture_of(model), tensors).state_dict().keys():
         raise ValueError("a frozen snapshot cannot be saved; save the model that it was made from")
     _require_finite(tensors, f"cannot save as {dtype}")
     description = {
         "format_version": FORMAT_VERSION,
-        "architecture": "point-net",
+        "architecture": architecture_of(model),
         "preparation": model.preparation and dataclasses.asdict(model.preparation),
     }
     write_atomically(path, safetensors.torch.save(tensors, {"pointops": json.dumps(description)}))
 
 
-def load(name_or_path: str | os.PathLike[str] = "default") -> PoIntNet:
+def load(name_or_path: str | os.PathLike[str] = "default") -> Model:
     """A float32 model in eval mode: a shipped one, a checkpoint, or the authors' .pth."""
     path = SHIPPED.get(name_or_path, Path(name_or_path))
     if not path.is_file():
         names = ", ".join(map(str, SHIPPED))
         raise FileNotFoundError(f"{path}: no such file, and not a shipped model ({names})")
     if path.suffix.lower() in (".pth", ".pt"):
-        tensors, preparation = from_authors_layout(_read_pickled(path)), None
+        architecture, preparation = "point-net", None
+        tensors = from_authors_layout(_read_pickled(path))
     else:
-        tensors, preparation = _read_safetensors(path)
-    model = _empty_model(shader=any(name.startswith("shader.") for name in tensors))
+        architecture, preparation, tensors = _read_safetensors(path)
+    model = _empty_model(architecture, tensors)
     expected = model.state_dict()
     for name in sorted(expected.keys() | tensors.keys()):
         if name.endswith("num_batches_tracked"):  # older torch versions did not store it
@@ -61,7 +69,9 @@ def load(name_or_path: str | os.PathLike[str] = "default") -> PoIntNet:
             or name not in expected
             or tensors[name].shape != expected[name].shape
         ):
-            raise ValueError(f"{path}: not a PoInt-Net ({name} is missing, extra or misshapen)")
+            raise ValueError(
+                f"{path}: not a {architecture} ({name} is missing, extra or misshapen)"
+            )
     tensors = {name: tensor.to(expected[name].dtype, copy=True) for name, tensor in tensors.items()}
     _require_finite(tensors, str(path))
     model.load_state_dict(tensors, assign=True)
@@ -69,9 +79,11 @@ def load(name_or_path: str | os.PathLike[str] = "default") -> PoIntNet:
     return model.eval()
 
 
-def _empty_model(shader: bool) -> PoIntNet:
+def _empty_model(architecture: str, tensors: dict[str, Tensor]) -> Model:
     with torch.device("meta"):
-        return PoIntNet(shader=shader)
+        if architecture == "point-net":
+            return PoIntNet(shader=any(name.startswith("shader.") for name in tensors))
+        return ARCHITECTURES[architecture]()
 
 
 def _require_finite(tensors: dict[str, Tensor], context: str) -> None:
@@ -80,16 +92,16 @@ def _require_finite(tensors: dict[str, Tensor], context: str) -> None:
             raise ValueError(f"{context}: {name} holds NaN or infinity")
 
 
-def _read_safetensors(path: Path) -> tuple[dict[str, Tensor], Preparation | None]:
+def _read_safetensors(path: Path) -> tuple[str, Preparation | None, dict[str, Tensor]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             description = json.loads((file.metadata() or {})["pointops"])
             kind = description["architecture"], description["format_version"]
-            if kind[0] != "point-net" or kind[1] > FORMAT_VERSION:
+            if kind[0] not in ARCHITECTURES or kind[1] > FORMAT_VERSION:
                 raise ValueError(f"{path}: {kind[0]!r} in format {kind[1]} needs a newer pointops")
             settings = description["preparation"]
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return tensors, None if settings is None else Preparation(**settings)
+            return kind[0], None if settings is None else Preparation(**settings), tensors
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise ValueError(f"{path}: damaged, or not a pointops checkpoint") from error
 

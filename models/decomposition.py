@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from pointops import backend
-from pointops.models.checkpoint import SHIPPED, load
+from pointops.models.checkpoint import SHIPPED, Model, load
 from pointops.models.frame import Frame, as_frame
-from pointops.models.point_net import PoIntNet
 from pointops.models.preparation import prepare_frame
 
 
@@ -35,7 +34,7 @@ def decompose(
     *,
     color_space: str | None = None,
     mask: Any = None,
-    model: str | os.PathLike[str] | PoIntNet = "default",
+    model: str | os.PathLike[str] | Model = "default",
     device: torch.device | str | None = None,
 ) -> Decomposition:
     """Decomposes (H, W, 3) `rgb` with (H, W) `depth` in any unit. Arrays and tensors both work.
@@ -44,7 +43,7 @@ def decompose(
     the focal length is half the longer side. `model` is a name, a path or a module in eval mode.
     `device` defaults to that of a module, or to a GPU if one is usable; the results are on it.
     """
-    if isinstance(model, PoIntNet):
+    if isinstance(model, Model):
         network = model
         if any(part.training for part in network.modules()):
             raise ValueError("the model is in training mode; call .eval() first")
@@ -75,12 +74,12 @@ def _resolve_device(device: torch.device | str | None) -> torch.device:
 
 
 @functools.cache
-def _shipped(path: os.PathLike[str], device: torch.device) -> PoIntNet:
+def _shipped(path: os.PathLike[str], device: torch.device) -> Model:
     return load(path).frozen().to(device)
 
 
 @torch.no_grad()
-def decompose_frame(frame: Frame, network: PoIntNet) -> Decomposition:
+def decompose_frame(frame: Frame, network: Model) -> Decomposition:
     if network.preparation is None:
         raise ValueError(
             "weights in the authors' layout expect inputs that pointops does not make (normals as "

@@ -1,20 +1,14 @@
 """PoInt-Net (Xing, Groh, Karaoglu and Gevers, ICCV Workshops 2023)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pointops.models.prediction import Prediction, check_inputs
 from pointops.models.preparation import Preparation
 from pointops.nn import Freezable, PointNet
-
-
-class Prediction(NamedTuple):
-    albedo: Tensor
-    shading: Tensor
-    light: Tensor
 
 
 class PoIntNet(Freezable):
@@ -35,11 +29,7 @@ class PoIntNet(Freezable):
         self, points: Tensor, normals: Tensor, offsets: Tensor | Sequence[int] | None = None
     ) -> Prediction:
         """`points` has x, y, z, r, g, b. A point whose xyz is not finite gets zeros."""
-        if points.shape[-1:] != (6,) or normals.shape != (*points.shape[:-1], 3):
-            raise ValueError(
-                "points must have 6 columns (x, y, z, r, g, b) and normals 3, for the same rows; "
-                f"got {tuple(points.shape)} and {tuple(normals.shape)}"
-            )
+        check_inputs(points, normals)
         mask = points[..., :3].isfinite().all(-1)
         shading, light = self.shade(points, normals, offsets, mask)
         return Prediction(self.albedo(points, offsets, mask), shading, light)
@@ -53,11 +43,21 @@ class PoIntNet(Freezable):
     ) -> tuple[Tensor, Tensor]:
         """The shading and the light direction."""
         light = F.normalize(self.light(points, offsets, mask).to(normals.dtype), dim=-1)
+        return self.shade_with(light, normals, mask, offsets), light
+
+    def shade_with(
+        self,
+        light: Tensor,
+        normals: Tensor,
+        mask: Tensor | None = None,
+        offsets: Tensor | Sequence[int] | None = None,
+    ) -> Tensor:
+        """The shading that the learned shader expects under a given light."""
         if self.shader is None:
-            return _direct_shading(light, normals, mask), light
-        return self.shader(torch.cat([light, normals], -1), offsets, mask), light
+            return direct_shading(light, normals, mask)
+        return self.shader(torch.cat([light, normals], -1), offsets, mask)
 
 
-def _direct_shading(light: Tensor, normals: Tensor, mask: Tensor | None) -> Tensor:
+def direct_shading(light: Tensor, normals: Tensor, mask: Tensor | None) -> Tensor:
     normals = normals if mask is None else normals.where(mask[..., None], 0)
     return torch.cat([(light * normals).sum(-1, keepdim=True)] * 3, -1)

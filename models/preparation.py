@@ -20,6 +20,9 @@ class Preparation(SurfaceSettings):
     position_limit: float = 2.5
     brightness: float = 0.5  # mean linear colour
     color_limit: float = 3.0
+    # Positions as x / z, y / z and half of log z, so that a voxel spans as many pixels far away as
+    # it does nearby. The radius then counts the first two alone.
+    perspective: bool = False
 
 
 class Prepared(NamedTuple):
@@ -61,9 +64,12 @@ def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
     color = (raw[..., 3:] * gain).clamp_(0, settings.color_limit)
     xyz, normals = recover_surface(depth, frame.intrinsics, color, mask, valid, settings)
 
+    if settings.perspective:
+        xyz = torch.cat([xyz[..., :2] / xyz[..., 2:], xyz[..., 2:].log() / 2], -1)
     sampled = xyz.flatten(0, 1)[sample]
     center = trimmed_mean(sampled.T, 0.25, 0.75)
-    radius = trimmed_mean((sampled - center).norm(dim=1), 0, 0.9).clamp(min=1e-30)
+    distances = (sampled - center)[:, : 2 if settings.perspective else 3].norm(dim=1)
+    radius = trimmed_mean(distances, 0, 0.9).clamp(min=1e-30)
     limit = settings.position_limit
     xyz = xyz.sub_(center).mul_(settings.radius / radius).clamp_(-limit, limit)
     points = torch.cat([xyz, color], -1)

@@ -11,6 +11,7 @@ from pointops.ops.estimate_normals import estimate_normals
 from pointops.ops.fill_holes import fill_holes
 from pointops.ops.guided_blur import guided_blur
 from pointops.ops.knn import Neighbors, knn
+from pointops.ops.neighbor_max import neighbor_max
 from pointops.ops.rgbd_to_cloud import Cloud, rgbd_to_cloud
 from pointops.ops.smooth_planes import smooth_planes
 from pointops.ops.voxel_downsample import Voxels, voxel_downsample
@@ -25,6 +26,7 @@ __all__ = [
     "fill_holes",
     "guided_blur",
     "knn",
+    "neighbor_max",
     "nn",
     "rgbd_to_cloud",
     "scale_intrinsics",

@@ -12,7 +12,7 @@ from types import ModuleType
 
 import torch
 
-INTERFACE_VERSION = 1  # kInterfaceVersion in csrc/ops.h
+INTERFACE_VERSION = 2  # kInterfaceVersion in csrc/ops.h
 CPU_TARGETS = ("avx512", "avx2", "baseline")  # widest first
 _REINSTALL = "run `pip install --force-reinstall --no-deps .` in the pointops source folder"
 

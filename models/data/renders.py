@@ -1,28 +1,25 @@
-"""Our procedural scenes, rendered when they are first needed."""
+"""Our own scenes, rendered when they are first needed."""
 
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from pointops.models.data.example import Example, Source, Split
+from pointops.models.render import render
+from pointops.models.render.assets import find_assets
 
 _FIRST_SEED = {"train": 0, "validation": 10**9, "test": 2 * 10**9}
-_RENDERER = tuple(sorted((Path(__file__).parents[1] / "render").glob("*.py")))
+_RENDERER = (Path(__file__), *sorted((Path(__file__).parents[1] / "render").glob("*.py")))
 
 
-def sources(count: int, split: Split) -> list[Source]:
-    """The renderer's code stands for the files, so changing it renews cached scenes."""
+def sources(count: int, split: Split, assets: Path | None = None) -> list[Source]:
+    """The renderer's code counts among the files, so changing it renews cached scenes."""
+    files = _RENDERER + sum(find_assets(assets), ())
     seeds = range(_FIRST_SEED[split], _FIRST_SEED[split] + count)
-    return [Source(f"render {seed}", _RENDERER, partial(_read, seed)) for seed in seeds]
+    return [Source(f"render {seed}", files, partial(_read, seed, assets)) for seed in seeds]
 
 
-def _read(seed: int) -> Example:
-    from pointops.models.render import render  # Open3D takes seconds to import
-
-    scene = render(seed)
-    noise = 1 + 0.02 * np.random.default_rng(seed).standard_normal(scene.albedo.shape, np.float32)
-    image = scene.albedo * scene.shading * noise
-    return Example(
-        image, scene.depth, scene.intrinsics, scene.mask, scene.albedo, scene.shading, scene.light
-    )
+def _read(seed: int, assets: Path | None) -> Example:
+    """Two scenes in five are rooms. An object covers less of its frame, which is finer."""
+    is_room = seed % 5 % 2
+    frame = render(seed, *((96, 128) if is_room else (144, 192)), rooms=is_room, assets=assets)
+    return Example(*frame[:-1])

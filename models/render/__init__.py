@@ -1,4 +1,4 @@
-"""Procedural scenes with known albedo, shading and light. Needs the `train` extra (Open3D)."""
+"""Random scenes with known albedo, shading and light. Needs the `train` extra (Open3D)."""
 
 from pointops.models.render.tracing import Render, render
 

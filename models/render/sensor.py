@@ -1,11 +1,38 @@
-"""What a stereo depth sensor does to true depth."""
+"""What real devices do to true colour and depth. In depth, 0 is a hole."""
 
 import cv2
 import numpy as np
 
+from pointops.models.render.shapes import log_uniform
 
-def measure(depth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Adds blotchy noise and steps in disparity, and holes (zeros) in patches and along edges."""
+
+def vignette(height: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    """An (H, W, 3) factor that darkens the corners, and may tint them."""
+    y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+    strength = rng.uniform(0, 0.25) + rng.normal(0, 0.015, 3)
+    return np.exp(-(x * x + y * y)[..., None] * strength).astype(np.float32)
+
+
+def photograph(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Adds photon noise, which is relatively stronger in the dark."""
+    level = image.sum() / max(np.count_nonzero(image), 1)
+    noise = log_uniform(rng, 0.003, 0.03) * np.sqrt(image * level)
+    return np.maximum(image + noise * rng.standard_normal(image.shape, np.float32), 0)
+
+
+def stereo(depth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Ragged outlines, blotchy noise and steps in disparity, and holes in patches and at edges."""
+    rows, columns = np.indices(depth.shape)
+    wobble = rng.uniform(0, 0.008) * depth.shape[1]
+    x, y = (axis + wobble * _blotches(depth.shape, 1 / 25, rng) for axis in (columns, rows))
+    depth = cv2.remap(
+        depth,
+        x.astype(np.float32),
+        y.astype(np.float32),
+        cv2.INTER_NEAREST,
+        None,
+        cv2.BORDER_REFLECT,
+    )
     seen = depth > 0
     median = np.median(depth[seen])
     disparity = median / np.where(seen, depth, np.inf)
@@ -14,9 +41,20 @@ def measure(depth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     disparity = disparity + noise * _blotches(depth.shape, 1 / 100, rng)
     step = noise * rng.uniform(0.2, 2)
     disparity = np.maximum(np.round(disparity / step), 1) * step
-    holes = _blotches(depth.shape, 1 / 20, rng) > rng.uniform(1.8, 3.5)
+    holes = _blotches(depth.shape, log_uniform(rng, 1 / 25, 1 / 6), rng) > rng.uniform(1.2, 3.5)
     holes |= edges & (_blotches(depth.shape, 1 / 30, rng) > 0)
     return np.where(seen & ~holes, median / disparity, 0).astype(np.float32)
+
+
+def scan(depth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Depth that was integrated from normals or estimated: blurred, flattened and warped."""
+    seen, width = depth > 0, log_uniform(rng, 0.003, 0.024) * depth.shape[1]
+    total, weight = (cv2.GaussianBlur(x, (0, 0), width) for x in (depth, seen.astype(np.float32)))
+    median = np.median(depth[seen])
+    relief = (total / weight.clip(1e-6) - median) * rng.uniform(0.7, 1.1)
+    relief += rng.uniform(0, 0.15) * depth[seen].std() * _blotches(depth.shape, 1 / 4, rng)
+    holes = _blotches(depth.shape, 1 / 8, rng) > rng.uniform(1, 4)
+    return np.where(seen & ~holes, median + relief, 0).astype(np.float32)
 
 
 def _blotches(shape: tuple[int, ...], size: float, rng: np.random.Generator) -> np.ndarray:

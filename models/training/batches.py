@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pointops.models.training.augment import rearranged, repainted
 from pointops.models.training.cache import Cache
-from pointops.models.training.clouds import ALBEDO, COLOR, LIGHT, NORMAL, SHADING, XYZ, Cloud
+from pointops.models.training.clouds import Cloud
+from pointops.models.training.recipe import Recipe
 
 _CORNER_SHARE = 0.2  # of a randomly sampled cloud
 
@@ -39,23 +41,23 @@ def pack(clouds: Sequence[Cloud], names: Sequence[str]) -> Batch:
     return Batch(points, normals, albedo, shading, light, offsets, pairs, ", ".join(names))
 
 
-def draw_batch(
-    cache: Cache, size: int, points: int, augment: bool, seed: tuple[int, ...], number: int
-) -> Batch:
+def draw_batch(cache: Cache, recipe: Recipe, stage: int, number: int) -> Batch:
     """Batches in turn go through the examples in a new order each time round."""
+    seed, size, points = (recipe.seed, stage), recipe.batch_size, recipe.points
     rng = np.random.default_rng([*seed, 0, number])
     places = [divmod(number * size + i, len(cache)) for i in range(size)]
     indices = [int(_shuffled(len(cache), seed, epoch)[place]) for epoch, place in places]
     clouds = []
     for index in indices:
         cloud = cache[index]
-        rows = cloud["rows"].numpy()
+        rows = cloud["rows"]
         if "corners" in cloud:
             corners = _some(cloud["corners"].numpy(), int(_CORNER_SHARE * points), rng)
-            rows = np.concatenate([_some(rows, points - len(corners), rng), corners])
-        clouds.append(
-            cloud | {"rows": torch.from_numpy(_augmented(rows, rng) if augment else rows)}
-        )
+            rest = _some(rows.numpy(), points - len(corners), rng)
+            rows = torch.from_numpy(np.concatenate([rest, corners]))
+        rows = rearranged(rows.float(), rng, recipe.roll) if recipe.augment else rows.float()
+        rows = repainted(rows, rng) if rng.random() < recipe.repaint else rows
+        clouds.append(cloud | {"rows": rows})
     return pack(clouds, [cache.name(index) for index in indices])
 
 
@@ -66,11 +68,3 @@ def _shuffled(count: int, seed: tuple[int, ...], epoch: int) -> np.ndarray:
 
 def _some(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     return rows[rng.choice(len(rows), min(count, len(rows)), replace=False)]
-
-
-def _augmented(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Mirrors half of the clouds left to right, and permutes the colour channels."""
-    columns, signs = np.arange(18).reshape(6, 3), np.ones((6, 3), rows.dtype)
-    columns[[COLOR, ALBEDO, SHADING]] = columns[[COLOR, ALBEDO, SHADING]][:, rng.permutation(3)]
-    signs[[XYZ, NORMAL, LIGHT], 0] = 2 * rng.integers(2) - 1
-    return rows[:, columns.ravel()] * signs.ravel()

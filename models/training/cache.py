@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import safetensors
 import safetensors.torch
+import threadpoolctl
 import torch
 from rich.progress import track
 from torch import Tensor
@@ -60,7 +61,13 @@ class Cache:
         missing = [i for i in range(share, len(self), shares) if not self._paths[i].exists()]
         workers = min(torch.get_num_threads(), len(missing) // 16)
         store: Any = self._store  # with no batch size, a loader collates each item by itself
-        problems = DataLoader[str](cast(Any, missing), None, collate_fn=store, num_workers=workers)
+        problems = DataLoader[str](
+            cast(Any, missing),
+            None,
+            collate_fn=store,
+            num_workers=workers,
+            worker_init_fn=_use_one_thread,
+        )
         for problem in track(
             problems, "Preparing frames", transient=True, disable=share > 0 or not missing
         ):
@@ -80,3 +87,8 @@ class Cache:
             return f"sample {self.name(index)}: its labels are not finite; is its albedo black?"
         write_atomically(self._paths[index], safetensors.torch.save(tensors))
         return ""
+
+
+def _use_one_thread(worker: int) -> None:
+    """NumPy's idle threads would spin on the other workers' cores."""
+    threadpoolctl.threadpool_limits(1)

@@ -11,14 +11,12 @@ from torch import Tensor
 import pointops
 from pointops.models.data.example import Example
 from pointops.models.frame import as_frame
+from pointops.models.prediction import SHADING_LEVEL
 from pointops.models.preparation import Preparation, prepare_frame
 from pointops.models.statistics import brightness
 
 XYZ, COLOR, NORMAL, ALBEDO, SHADING, LIGHT = range(6)
-# Labels are scaled to give shading this mean, which suits a tanh, and albedo x shading this
-# multiple of the prepared colour.
-SHADING_LEVEL = 0.45
-_BRIGHTEST_ALBEDO = 1.5
+_BRIGHTEST = 1000.0  # fits the cache's float16
 Cloud = dict[str, Tensor]
 
 
@@ -47,7 +45,7 @@ def labelled_grid(example: Example, preparation: Preparation) -> tuple[Tensor, T
     shading = shading * (SHADING_LEVEL / brightness(shading[rows]))
     product = brightness(albedo[rows] * shading[rows])
     albedo = albedo * (SHADING_LEVEL * preparation.brightness / product)
-    labels = [albedo.clamp(0, _BRIGHTEST_ALBEDO), shading.clamp(0, 1), light]
+    labels = [albedo.clamp(0, _BRIGHTEST), shading.clamp(0, _BRIGHTEST), light]
     grid = torch.cat([prepared.points, prepared.normals, *labels], 1).unflatten(0, frame.mask.shape)
     return grid.where(frame.mask[..., None], 0), frame.mask
 
@@ -64,6 +62,14 @@ def _label(values: np.ndarray, name: str, mask: Tensor) -> Tensor:
 def by_voxels(grid: Tensor, mask: Tensor, voxel_size: float) -> Cloud:
     """The paper's sampling of objects."""
     return {"rows": _with_unit_directions(pointops.voxel_downsample(grid[mask], voxel_size).points)}
+
+
+def whole(grid: Tensor, mask: Tensor, most_points: int) -> Cloud:
+    """Every pixel, or a random choice of them."""
+    rows, generator = grid[mask], torch.Generator().manual_seed(0)
+    return {
+        "rows": rows[torch.randperm(len(rows), generator=generator)[:most_points].sort().values]
+    }
 
 
 def by_averaging(grid: Tensor, mask: Tensor, size: int) -> Cloud:

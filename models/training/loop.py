@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from pointops.models.training.folder import RunFolder
 from pointops.models.training.monitor import Monitor
+from pointops.models.training.optimizers import make_optimizers
 from pointops.models.training.processes import together
 from pointops.models.training.recipe import Recipe
 from pointops.models.training.task import Stage, Task
@@ -86,14 +87,16 @@ class Loop:
         accelerator, recipe = self.accelerator, self.recipe
         self._set_modes(stage)
         accelerator.free_memory()
-        objective, optimizer = accelerator.prepare(
-            _Objective(self.task.model, stage), self._optimizer()
+        objective, *optimizers = accelerator.prepare(
+            _Objective(self.task.model, stage), *make_optimizers(self.task, recipe.optimizer)
         )
         start, best = (state["done"] - first, state["best"]) if state else (0, math.inf)
         if state:
-            optimizer.load_state_dict(state["optimizer"])
+            for optimizer, stored in zip(optimizers, state["optimizers"], strict=True):
+                optimizer.load_state_dict(stored)
             if accelerator.scaler and state["scaler"]:
                 accelerator.scaler.load_state_dict(state["scaler"])
+        groups = [group for optimizer in optimizers for group in optimizer.param_groups]
         batches = _Batches(self.task, index, accelerator.process_index, accelerator.num_processes)
         loader = DataLoader(
             batches,
@@ -107,10 +110,10 @@ class Loop:
             done = first + step + 1
             seed = np.random.SeedSequence([recipe.seed, done, accelerator.process_index])
             torch.manual_seed(int(seed.generate_state(1)[0]))
-            for group in optimizer.param_groups:
+            for group in groups:
                 group["lr"] = group["factor"] * self._rate(step, stage.steps)
             losses = objective(send_to_device(batch, accelerator.device))
-            optimizer.zero_grad()
+            self.task.model.zero_grad()
             accelerator.backward(sum(losses.values()))
             values = accelerator.reduce(
                 torch.stack(list(losses.values())).detach(), "mean"
@@ -118,12 +121,13 @@ class Loop:
             if not math.isfinite(sum(values)):
                 names = ", ".join(gather_object([batch.names]))
                 raise self._stop(f"the loss of step {done} is not finite (samples: {names})")
-            optimizer.step()
+            for optimizer in optimizers:
+                optimizer.step()
             monitor.step(
                 stage.name,
                 done,
                 dict(zip(losses, values, strict=True)),
-                optimizer.param_groups[0]["lr"],
+                groups[0]["lr"],
             )
 
             is_last = step + 1 == stage.steps
@@ -131,7 +135,7 @@ class Loop:
             if validates or (step + 1) % recipe.checkpoint_every == 0:
                 best = together(
                     accelerator,
-                    partial(self._checkpoint, stage, done, validates, best, optimizer, monitor),
+                    partial(self._checkpoint, stage, done, validates, best, optimizers, monitor),
                 )
         rate = (stage.steps - start) / (time.perf_counter() - began)
         accelerator.print(f"{stage.name}: {rate:.2f} steps a second")
@@ -142,7 +146,7 @@ class Loop:
         done: int,
         validates: bool,
         best: float,
-        optimizer: Any,
+        optimizers: list[Any],
         monitor: Monitor,
     ) -> float:
         """The state goes last: a run killed before it repeats these steps and these files."""
@@ -163,7 +167,7 @@ class Loop:
                 "best": best,
                 "processes": self.accelerator.num_processes,
                 "model": model.state_dict(),
-                "optimizer": optimizer.state_dict(),
+                "optimizers": [optimizer.state_dict() for optimizer in optimizers],
                 "scaler": scaler and scaler.state_dict(),
             }
         )
@@ -189,15 +193,6 @@ class Loop:
         self.task.model.eval().requires_grad_(False)
         for module in stage.trained:
             module.train().requires_grad_(True)
-
-    def _optimizer(self) -> torch.optim.Optimizer:
-        groups: dict[float, list[nn.Parameter]] = {}
-        for name, parameter in self.task.model.named_parameters():
-            if parameter.requires_grad:
-                groups.setdefault(self.task.rate_factor(name), []).append(parameter)
-        return torch.optim.Adam(
-            [{"params": group, "factor": factor} for factor, group in groups.items()], fused=True
-        )
 
     def _rate(self, step: int, steps: int) -> float:
         if self.recipe.schedule == "constant":

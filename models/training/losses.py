@@ -1,11 +1,14 @@
-"""PoInt-Net's losses. Each is a mean over the batch's points, or over its adjacent pairs."""
+"""Losses on clouds. Each is a mean over the batch's points, clouds or adjacent pairs."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 import pointops
 
 _RATIO_FLOOR = 0.02  # raw colour ratios explode in darker pixels
+_SHADOW_FLOOR = 0.01
+_GLARE = 4  # brighter values are highlights, and would outweigh everything else
 
 
 def light_loss(predicted: Tensor, label: Tensor) -> Tensor:
@@ -37,3 +40,31 @@ def _across(values: Tensor, pairs: Tensor) -> Tensor:
 
 def _mean(values: Tensor) -> Tensor:
     return values.sum() / max(values.numel(), 1)
+
+
+def scaled_error(predicted: Tensor, label: Tensor) -> Tensor:
+    """The relative RMS error of (clouds, N, 3) values, after fitting a scale to each cloud."""
+    predicted, label = (x.clamp(max=_GLARE).flatten(1) for x in (predicted, label))
+    return ((1 - F.cosine_similarity(predicted, label).square()).clamp(min=0) + 1e-4).sqrt().mean()
+
+
+def log_error(predicted: Tensor, label: Tensor) -> Tensor:
+    return ((predicted + _SHADOW_FLOOR) / (label + _SHADOW_FLOOR)).log()
+
+
+def spread(errors: Tensor) -> Tensor:
+    """Of (clouds, N, 3) errors about each cloud's mean, which is itself held loosely at zero."""
+    mean = errors.mean((1, 2), keepdim=True)
+    return (errors - mean).abs().mean() + 0.2 * mean.square().mean()
+
+
+def roughness(errors: Tensor, points: Tensor, offsets: Tensor) -> Tensor:
+    """How much errors differ between nearby points: print left in shading, or shadow in albedo."""
+    near = pointops.knn(points, 16, offsets=offsets).indices
+    near = near.where(near >= 0, near[:, :1])
+    return _mean(_across(errors, torch.cat([near[:, [0, 1]], near[:, [0, 15]]])).abs())
+
+
+def angle_loss(predicted: Tensor, label: Tensor) -> Tensor:
+    """The chord between unit vectors. Points with a zero label add nothing."""
+    return ((predicted - label).square().sum(1) + 1e-4).sqrt().where(label.any(1), 0).mean()

@@ -14,6 +14,7 @@ class Recipe(
     pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
 ):
     # The model
+    model: Literal["point-net", "point-net-local"] = "point-net"
     init: str | None = None  # a shipped model or a checkpoint to fine-tune
     shader: bool = True
 
@@ -23,16 +24,21 @@ class Recipe(
     frame_list: Path | None = None  # Sintel's image split
     color_space: Literal["srgb", "linear"] | None = None  # of 16-bit pictures in a folder
     scenes: PositiveInt = 4000
-    sampling: Literal["voxel", "grid", "random"] = "voxel"
+    assets: Path | None = None  # of the renders
+    sampling: Literal["voxel", "grid", "random", "whole"] = "voxel"
     voxel_size: PositiveFloat = 0.03
     grid_size: PositiveInt = 64
     points: PositiveInt = 1024
     augment: bool = False
+    roll: NonNegativeFloat = 0.15  # radians, with `augment`
+    repaint: float = pydantic.Field(0, ge=0, le=1)  # the share of clouds given another albedo
     batch_size: int = pydantic.Field(8, ge=2)  # clouds a step, in each process
 
     # The optimisation
+    steps: PositiveInt = 5000  # of "point-net-local", which has one stage
     shading_steps: NonNegativeInt = 5000
     albedo_steps: NonNegativeInt = 5000
+    optimizer: Literal["adam", "muon"] = "adam"
     learning_rate: PositiveFloat = 3e-4
     transform_rate: NonNegativeFloat = 1  # a factor for the layers that output the input transform
     schedule: Literal["constant", "linear"] = "constant"
@@ -62,7 +68,7 @@ class Recipe(
             raise ValueError("both stages have 0 steps")
         return steps
 
-    @pydantic.field_validator("data", "frame_list", "cache")
+    @pydantic.field_validator("data", "frame_list", "assets", "cache")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()

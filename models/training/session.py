@@ -8,11 +8,10 @@ from pathlib import Path
 from accelerate import Accelerator, InitProcessGroupKwargs
 
 from pointops import backend
-from pointops.models.checkpoint import load, save
-from pointops.models.point_net import PoIntNet
+from pointops.models.checkpoint import Model, load, save
+from pointops.models.training.cloud_task import find_sources
 from pointops.models.training.folder import RunFolder
 from pointops.models.training.loop import Loop
-from pointops.models.training.point_net_task import PointNetTask, find_sources, initial_model
 from pointops.models.training.processes import together
 from pointops.models.training.recipe import (
     MAY_CHANGE_ON_RESUME,
@@ -20,6 +19,7 @@ from pointops.models.training.recipe import (
     make_recipe,
     read_recipe_file,
 )
+from pointops.models.training.tasks import initial_model, task_for
 
 _PRECISIONS = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
 _PATIENCE = datetime.timedelta(hours=12)  # one machine may still be preparing its frames
@@ -46,7 +46,7 @@ def train_run(
     recipe = make_recipe(values, overrides)
     accelerator = _accelerator(recipe)
 
-    def open_folder() -> tuple[Recipe, PoIntNet]:
+    def open_folder() -> tuple[Recipe, Model]:
         held.enter_context(folder.lock())
         if stored:
             _require_same(stored, recipe, f"{out} was started with")
@@ -70,7 +70,7 @@ def train_run(
 
     with contextlib.ExitStack() as held:
         main_recipe, model = together(accelerator, open_folder)
-        task = PointNetTask(recipe, model)
+        task = task_for(recipe, model)
         together(accelerator, open_data, everywhere=True)
         Loop(accelerator, task, recipe, folder).run()
     accelerator.end_training()

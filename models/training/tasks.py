@@ -1,0 +1,31 @@
+"""Each architecture's task and starting weights."""
+
+import torch
+
+from pointops.models.checkpoint import Model, architecture_of, load
+from pointops.models.point_net import PoIntNet
+from pointops.models.preparation import Preparation
+from pointops.models.training.local_task import LocalTask, new_local_net
+from pointops.models.training.point_net_task import PointNetTask, new_point_net
+from pointops.models.training.recipe import Recipe
+
+
+def task_for(recipe: Recipe, model: Model) -> PointNetTask | LocalTask:
+    return (PointNetTask if isinstance(model, PoIntNet) else LocalTask)(recipe, model)
+
+
+def initial_model(recipe: Recipe) -> Model:
+    if recipe.init is None:
+        torch.manual_seed(recipe.seed)
+        return new_point_net(recipe) if recipe.model == "point-net" else new_local_net()
+    model = load(recipe.init)
+    if architecture_of(model) != recipe.model:
+        raise ValueError(
+            f"{recipe.init} is a {architecture_of(model)}, but the recipe trains a {recipe.model}"
+        )
+    if isinstance(model, PoIntNet):
+        model.preparation = model.preparation or Preparation()  # it is about to learn ours
+        if recipe.shader and model.shader is None:
+            raise ValueError(f"{recipe.init} has no shader; add shader=false")
+        model.shader = model.shader if recipe.shader else None
+    return model
