@@ -70,7 +70,7 @@ def _network(inputs: Inputs, precision: str) -> Case:
     half = torch.float16 if inputs.device == "cuda" else torch.bfloat16
 
     def prepared() -> tuple[Tensor, Tensor]:
-        return models.prepare(*frame[1:], device=inputs.device)
+        return models.prepare(*frame[1:], model=MODEL, device=inputs.device)
 
     def at_precision(network: Callable[..., Any], *clouds: Tensor) -> Call:
         torch.set_float32_matmul_precision("high")  # Conv1d uses TF32 by default

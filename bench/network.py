@@ -23,7 +23,7 @@ Source = Callable[[], tuple[Tensor, Tensor]]
 
 def cases(inputs: Inputs) -> list[Case]:
     def prepared(side: int) -> tuple[Tensor, Tensor]:
-        return models.prepare(*inputs.frame.resized(side, side)[1:], device="cpu")
+        return models.prepare(*inputs.frame.resized(side, side)[1:], model=MODEL, device="cpu")
 
     def uniform() -> tuple[Tensor, Tensor]:
         generator = torch.Generator().manual_seed(0)

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pointops.models import PoIntNet
 from pointops.models.authors_layout import OUR_MODULES
 
 
@@ -83,7 +82,7 @@ class Published(nn.Module):
         return self.albedoNet(points).relu(), shading, light
 
 
-def published_copy(model: PoIntNet) -> Published:
+def published_copy(model: nn.Module) -> Published:
     ours = model.state_dict()
     copy = Published().to(next(model.parameters())).train(model.training)
     for key, tensor in copy.state_dict().items():

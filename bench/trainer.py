@@ -45,12 +45,12 @@ def cases(inputs: Inputs) -> list[Case]:
         return call
 
     def bare() -> Call:
-        from pointops.models.training.point_net_task import PointNetTask, initial_model
         from pointops.models.training.recipe import make_recipe, read_recipe_file
+        from pointops.models.training.tasks import initial_model, task_for
 
         with tempfile.TemporaryDirectory() as cache:
             recipe = make_recipe(read_recipe_file("renders"), [*settings, f"cache={cache}"])
-            task = PointNetTask(recipe, initial_model(recipe))
+            task = task_for(recipe, initial_model(recipe))
             task.prepare_data(0, 1)
             batch, stage = task.batch(0, 0), task.stages()[0]
         optimizer = torch.optim.Adam(torch.nn.ModuleList(stage.trained).parameters(), fused=True)

@@ -30,7 +30,7 @@ def case(inputs: Inputs, shape: tuple[int, int], half: bool) -> Case:
     def batch() -> list[Tensor]:
         """Random points from as many different bands of the frame as there are clouds."""
         torch.manual_seed(0)
-        points, normals = models.prepare(*inputs.frame[1:], device="cpu")
+        points, normals = models.prepare(*inputs.frame[1:], model="point-net", device="cpu")
         starts = torch.linspace(0, len(points) // 2, shape[0]).long()[:, None]
         rows = starts + torch.randint(len(points) // 2, shape)
         return [points[rows].to(inputs.device), normals[rows].to(inputs.device)]

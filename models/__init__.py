@@ -1,11 +1,12 @@
 """Intrinsic decomposition models built on pointops."""
 
 from pointops.models.checkpoint import load, save
-from pointops.models.decomposition import Decomposition, decompose
+from pointops.models.decomposition import Decomposition, decompose, decompose_cloud, prepare
 from pointops.models.local_net import PoIntNetLocal
 from pointops.models.point_net import PoIntNet
 from pointops.models.prediction import Prediction
-from pointops.models.preparation import Preparation, prepare
+from pointops.models.preparation import Preparation
+from pointops.models.relighting import relight
 
 __all__ = [
     "Decomposition",
@@ -14,7 +15,9 @@ __all__ = [
     "Prediction",
     "Preparation",
     "decompose",
+    "decompose_cloud",
     "load",
     "prepare",
+    "relight",
     "save",
 ]

@@ -22,7 +22,8 @@ Model = PoIntNet | PoIntNetLocal
 ARCHITECTURES: dict[str, type[Model]] = {"point-net": PoIntNet, "point-net-local": PoIntNetLocal}
 _WEIGHTS = Path(__file__).parent / "weights"
 SHIPPED: dict[object, Path] = {
-    "default": _WEIGHTS / "point-net.safetensors",
+    "default": _WEIGHTS / "point-net-local.safetensors",
+    "point-net-local": _WEIGHTS / "point-net-local.safetensors",
     "point-net": _WEIGHTS / "point-net.safetensors",
 }
 

@@ -1,30 +1,43 @@
-"""Splits an RGB-D frame into albedo and shading."""
+"""Splits an RGB-D frame or a coloured cloud into albedo and shading."""
 
-import functools
-import os
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from pointops import backend
-from pointops.models.checkpoint import SHIPPED, Model, load
-from pointops.models.frame import Frame, as_frame
-from pointops.models.preparation import prepare_frame
+from pointops.models.checkpoint import Model
+from pointops.models.frame import as_frame
+from pointops.models.network import (
+    Device,
+    ModelChoice,
+    choose_network,
+    fastest_precision,
+    preparation_of,
+)
+from pointops.models.preparation import Prepared, prepare_frame
+from pointops.models.scan import as_scan, prepare_scan
+from pointops.models.statistics import brightness
+
+_ALBEDO_LEVEL = 0.4  # no image tells albedo's own scale, so every result gets this mean
 
 
 class Decomposition(NamedTuple):
-    """(H, W, 3) linear images, zero outside the mask, and (H, W) `valid` where depth was measured.
+    """(H, W, 3) layers of a frame, or (N, 3) ones of a cloud. They are zero outside the mask.
 
-    albedo x shading is on the scale of the linear input. `normals` and `light` are unit vectors in
-    the camera's frame (x right, y down, z forward); `light` points toward the light.
+    Colours are linear, and albedo x shading is on the input's scale. Positions and directions are
+    in the input's coordinates, which for a frame are the camera's: x right, y down, z forward.
     """
 
     albedo: Tensor
     shading: Tensor
-    normals: Tensor
-    light: Tensor
-    valid: Tensor
+    normals: Tensor  # unit
+    light: Tensor  # unit, toward the light
+    valid: Tensor  # (H, W) or (N,): where the position was measured
+    points: Tensor  # in the input's unit; a frame's are smoothed, with the holes filled
+    view: Tensor  # (3, 3): the rows are the camera's axes
+
+    def cpu(self) -> "Decomposition":
+        return Decomposition(*(layer.cpu() for layer in self))
 
 
 def decompose(
@@ -34,8 +47,8 @@ def decompose(
     *,
     color_space: str | None = None,
     mask: Any = None,
-    model: str | os.PathLike[str] | Model = "default",
-    device: torch.device | str | None = None,
+    model: ModelChoice = "default",
+    device: Device = None,
 ) -> Decomposition:
     """Decomposes (H, W, 3) `rgb` with (H, W) `depth` in any unit. Arrays and tensors both work.
 
@@ -43,59 +56,67 @@ def decompose(
     the focal length is half the longer side. `model` is a name, a path or a module in eval mode.
     `device` defaults to that of a module, or to a GPU if one is usable; the results are on it.
     """
-    if isinstance(model, Model):
-        network = model
-        if any(part.training for part in network.modules()):
-            raise ValueError("the model is in training mode; call .eval() first")
-        device = device or next(network.parameters()).device
-    else:
-        on_gpu = isinstance(rgb, Tensor) and rgb.is_cuda
-        device = _resolve_device(device or (rgb.device if on_gpu else None))
-        network = _shipped(SHIPPED[model], device) if model in SHIPPED else load(model).to(device)
-    return decompose_frame(as_frame(rgb, depth, intrinsics, color_space, mask, device), network)
+    network, device = choose_network(model, device, rgb)
+    frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
+    return _split(prepare_frame(frame, preparation_of(network)), network)
 
 
-def _resolve_device(device: torch.device | str | None) -> torch.device:
-    if device is None:
-        return backend.default_device()
-    try:
-        device = torch.device(device)
-    except RuntimeError:
-        raise ValueError(f'device must be like "cpu", "cuda" or "cuda:1", got {device!r}') from None
-    if device.type == "cpu":
-        return device
-    if device.type != "cuda":
-        raise ValueError(f"pointops has no kernels for {device}; use cpu or cuda")
-    if not torch.cuda.is_available() or (device.index or 0) >= torch.cuda.device_count():
-        raise ValueError(f"torch sees no {device} device")
-    return torch.device(
-        "cuda", torch.cuda.current_device() if device.index is None else device.index
+def decompose_cloud(
+    points: Any,
+    *,
+    color_space: str | None = None,
+    viewpoint: Any = None,
+    model: ModelChoice = "default",
+    device: Device = None,
+) -> Decomposition:
+    """Decomposes (N, 6) rows of x, y, z, r, g, b, in any order and unit.
+
+    `color_space` is "srgb", for values from 0 to 1, or "linear". `viewpoint` is where the scanner
+    stood, by default the origin. Points whose xyz is not finite get zeros.
+    """
+    network, device = choose_network(model, device, points)
+    scan = as_scan(points, color_space, viewpoint, device)
+    result = _split(prepare_scan(scan, preparation_of(network)), network)
+    view = scan.view.to(result.light.dtype)
+    return result._replace(
+        normals=result.normals.to(view.dtype) @ view,
+        light=result.light @ view,
+        points=scan.xyz.where(result.valid[:, None], 0),
+        view=view,
     )
 
 
-@functools.cache
-def _shipped(path: os.PathLike[str], device: torch.device) -> Model:
-    return load(path).frozen().to(device)
+def prepare(
+    rgb: Any,
+    depth: Any,
+    intrinsics: Any = None,
+    *,
+    color_space: str | None = None,
+    mask: Any = None,
+    model: ModelChoice = "default",
+    device: Device = None,
+) -> tuple[Tensor, Tensor]:
+    """The (H * W, 6) points and (H * W, 3) normals that `model` expects, in pixel order.
+
+    The arguments are those of `decompose`, but the device defaults to the depth's. Holes are
+    filled, depth is smoothed, and the result depends on neither the depth's unit nor the exposure.
+    """
+    network = model if isinstance(model, Model) else choose_network(model, "cpu", None)[0]
+    frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
+    return prepare_frame(frame, preparation_of(network))[:2]
 
 
 @torch.no_grad()
-def decompose_frame(frame: Frame, network: Model) -> Decomposition:
-    if network.preparation is None:
-        raise ValueError(
-            "weights in the authors' layout expect inputs that pointops does not make (normals as "
-            "0-255 picture values, rescaled inverse depth as z); call the module on such inputs, "
-            "or use a pointops checkpoint"
-        )
-    prepared = prepare_frame(frame, network.preparation)
+def _split(prepared: Prepared, network: Model) -> Decomposition:
     dtype = next(network.parameters()).dtype
-    # float16 is the fastest precision that keeps the shipped weights within 1/255; bfloat16 is not.
-    half = not (backend.runs_cpu_kernels(prepared.points) or backend.using_reference())
-    with torch.autocast(prepared.points.device.type, torch.float16, enabled=half):
+    with fastest_precision(prepared.points):
         albedo, shading, light = network(prepared.points.to(dtype), prepared.normals.to(dtype))
     shading = shading.clamp_(min=0)
     rows = prepared.sample
+    albedo *= _ALBEDO_LEVEL / brightness(albedo[rows])
     product = (albedo[rows] * shading[rows]).sum().clamp(min=1e-12)
     shading *= prepared.points[rows, 3:].sum() / (product * prepared.gain)
-    images = (albedo, shading, prepared.normals, light)
-    albedo, shading, normals, light = (image.unflatten(0, prepared.valid.shape) for image in images)
-    return Decomposition(albedo, shading, normals, light, prepared.valid)
+    layers = (albedo, shading, prepared.normals, light, prepared.positions.nan_to_num(0))
+    albedo, shading, normals, light, points = (x.unflatten(0, prepared.valid.shape) for x in layers)
+    view = torch.eye(3, dtype=dtype, device=light.device)
+    return Decomposition(albedo, shading, normals, light, prepared.valid, points, view)

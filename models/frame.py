@@ -32,22 +32,16 @@ def as_frame(
     """Values are checked while they are on the CPU; those already on a GPU are taken on trust."""
     if depth is None:
         raise ValueError("this model needs depth")
-    rgb, depth = _as_tensor(rgb), _as_tensor(depth)
+    rgb, depth = as_tensor(rgb), as_tensor(depth)
     if rgb.dim() != 3 or rgb.shape[2] != 3 or rgb.numel() == 0:
         raise ValueError(f"rgb must be (H, W, 3), got {tuple(rgb.shape)}")
     height, width = rgb.shape[:2]
     depth = _as_plane(depth, "depth", height, width)
     if mask is not None:
-        mask = _as_plane(_as_tensor(mask), "mask", height, width) != 0
-    intrinsics = default_intrinsics(height, width) if intrinsics is None else _as_tensor(intrinsics)
+        mask = _as_plane(as_tensor(mask), "mask", height, width) != 0
+    intrinsics = default_intrinsics(height, width) if intrinsics is None else as_tensor(intrinsics)
 
-    if color_space not in (None, "srgb", "linear"):
-        raise ValueError(f'color_space must be "srgb" or "linear", got {color_space!r}')
-    if color_space is None and rgb.dtype != torch.uint8:
-        raise ValueError(
-            f"{str(rgb.dtype).removeprefix('torch.')} colour can be sRGB or linear: "
-            'pass color_space="srgb" or "linear" (--color-space)'
-        )
+    check_color_space(color_space, rgb.dtype)
     if rgb.is_cpu and rgb.is_floating_point():
         finite = rgb.isfinite().all(-1)
         if not (finite if mask is None else finite | ~mask.cpu()).all():
@@ -70,11 +64,28 @@ def as_frame(
     )
 
 
-def _as_tensor(values: Any) -> Tensor:
+def check_color_space(color_space: str | None, dtype: torch.dtype) -> None:
+    if color_space not in (None, "srgb", "linear"):
+        raise ValueError(f'color_space must be "srgb" or "linear", got {color_space!r}')
+    if color_space is None and dtype != torch.uint8:
+        raise ValueError(
+            f"{str(dtype).removeprefix('torch.')} colour can be sRGB or linear: "
+            'pass color_space="srgb" or "linear" (--color-space)'
+        )
+
+
+def as_tensor(values: Any) -> Tensor:
     if isinstance(values, Tensor):
         return values.detach()
     array = np.asarray(values)
     return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
+
+
+def as_triple(values: Any, name: str, like: Tensor) -> Tensor:
+    triple = as_tensor(values).to(like)
+    if triple.shape != (3,) or not triple.isfinite().all():
+        raise ValueError(f"{name} must be three finite numbers, got {triple.tolist()}")
+    return triple
 
 
 def _as_plane(plane: Tensor, name: str, height: int, width: int) -> Tensor:

@@ -12,17 +12,25 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import pointops
-from pointops.arguments import Offsets, as_batch
 from pointops.models.mixing import Stage
 from pointops.models.prediction import SHADING_LEVEL, Prediction, check_inputs
 from pointops.models.preparation import Preparation
-from pointops.models.pyramid import Level, build_pyramid, interpolate
+from pointops.models.pyramid import Level, build_pyramid, interpolate, mean_of_copies
 from pointops.nn import Freezable, SharedMLP
 
 _CELL = 0.04  # of the finest level: about a fiftieth of a prepared frame's width
 _WIDTHS = (32, 64, 96, 128)
 _LIGHT_LEVEL = 2  # attention and the light direction start at this level
 _CONTEXT = 20  # features that each point reads
+_CHUNK = (1 << 15, 1 << 21)  # points read at a time: within a CPU's cache, or 1 GB on a GPU
+# Where the voxels happen to fall moves albedo by several percent, so inference takes the mean over
+# four placements. They differ at every level, and keep flat walls off the voxels' boundaries.
+_SHIFTS = (
+    (0.006, 0.007, 0.005),
+    (0.216, 0.107, 0.135),
+    (0.106, 0.257, 0.225),
+    (0.156, 0.197, 0.075),
+)
 _DARK = 0.004  # added to colours before their logarithm
 # The columns of `_describe`. A cell's or a point's look is its normal, log grey and hue.
 _COLUMNS, _LOOK, _NORMAL, _LOG_GREY = 11, slice(3, 10), slice(3, 6), slice(6, 7)
@@ -31,7 +39,7 @@ _CONTRASTS, _LAMBERT, _DETAILS = 9, 3, 8  # the widths of those functions' resul
 
 class Context(NamedTuple):
     level: Level
-    features: Tensor  # light (3), look (7), log shading, log albedo, tint (3), and the rest
+    features: Tensor  # look (7), light (3), log shading, log albedo, tint (3), and the rest
 
 
 class PoIntNetLocal(Freezable):
@@ -66,17 +74,32 @@ class PoIntNetLocal(Freezable):
             perspective=True, position_limit=4.0, color_limit=64.0
         )
 
-    def forward(self, points: Tensor, normals: Tensor, offsets: Offsets = None) -> Prediction:
+    def forward(
+        self, points: Tensor, normals: Tensor, offsets: Tensor | Sequence[int] | None = None
+    ) -> Prediction:
         """`points` has x, y, z, r, g, b. A point whose xyz is not finite gets zeros."""
         check_inputs(points, normals)
-        batch = as_batch(points, offsets, "points")
-        inputs = batch.rows.flatten(0, 1), normals.reshape(-1, 3), batch.starts()
-        result = self.read(self.survey(*inputs), *inputs)
-        return Prediction(*(layer.view_as(normals) for layer in result))
+        if offsets is None:
+            clouds = points.shape[0] if points.dim() == 3 else 1
+            offsets = [cloud * points.shape[-2] for cloud in range(clouds + 1)]
+        elif points.dim() != 2:
+            raise ValueError(f"offsets go with packed (N, 6) points, got {tuple(points.shape)}")
+        starts = torch.as_tensor(offsets, device=points.device)
+        rows, facing = points.reshape(-1, 6), normals.reshape(-1, 3)
+        context, parts = self.survey(rows, facing, starts), []
+        step = max(len(rows), 1) if self.training else _CHUNK[rows.is_cuda]
+        for index, chunk in enumerate(zip(rows.split(step), facing.split(step), strict=True)):
+            parts.append(
+                self.read(context, *chunk, (starts - index * step).clamp(0, len(chunk[0])))
+            )
+        return Prediction(
+            *(torch.cat(layer).view_as(normals) for layer in zip(*parts, strict=True))
+        )
 
     def survey(self, points: Tensor, normals: Tensor, offsets: Tensor) -> Context:
         """The context of packed clouds."""
-        levels = build_pyramid(_describe(points, normals), offsets, _CELL, len(_WIDTHS))
+        shifts = _SHIFTS[:1] if self.training else _SHIFTS
+        levels = build_pyramid(_describe(points, normals), offsets, _CELL, len(_WIDTHS), shifts)
         skips: list[Tensor] = []
         for level, embed, encode in zip(levels, self.embed, self.encode, strict=True):
             x = torch.cat([level.rows, _contrasts(level)], 1)
@@ -94,7 +117,8 @@ class PoIntNetLocal(Freezable):
             x = self.decode[index](x, level)
             if index == _LIGHT_LEVEL:
                 light = F.normalize(self.light(x))
-        return Context(level, torch.cat([light, level.rows[:, _LOOK], self.context(x)], 1))
+        level, x = mean_of_copies(level, torch.cat([light, self.context(x)], 1), len(shifts))
+        return Context(level, torch.cat([level.rows[:, _LOOK], x], 1))
 
     def read(
         self, context: Context, points: Tensor, normals: Tensor, offsets: Tensor
@@ -102,9 +126,9 @@ class PoIntNetLocal(Freezable):
         """The result at any points of the surveyed clouds."""
         mask = points[:, :3].isfinite().all(1)
         rows = _describe(points, normals).where(mask[:, None], 0)
-        light, look, log_shading, log_albedo, tint, features = interpolate(
-            *context, points, offsets
-        ).split([3, 7, 1, 1, 3, _CONTEXT], 1)
+        look, light, log_shading, log_albedo, tint, features = interpolate(
+            *context, points[:, :3], offsets
+        ).split([7, 3, 1, 1, 3, _CONTEXT], 1)
         light = F.normalize(light)
         lambert = _lambert(rows, light)
         clues = [

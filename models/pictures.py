@@ -23,9 +23,13 @@ def of_decomposition(result: Decomposition) -> dict[str, np.ndarray]:
 
 def of_linear(values: np.ndarray) -> np.ndarray:
     """Albedo and shading have no scale of their own, so they are exposed to fill the range."""
-    lit = values[values > 0]
-    lit = lit[:: lit.size // 50021 + 1] if lit.size else np.ones(1)
-    return to_srgb(values / max(np.quantile(lit, 0.995) / 0.95, np.median(lit) / 0.45))
+    return to_srgb(values / white_level(values))
+
+
+def white_level(values: np.ndarray) -> float:
+    some = values.ravel()[:: values.size // 50021 + 1]
+    lit = some[some > 0] if (some > 0).any() else np.ones(1)
+    return float(max(np.quantile(lit, 0.995) / 0.95, np.median(lit) / 0.45))
 
 
 def encode_srgb(linear: np.ndarray) -> np.ndarray:
@@ -41,8 +45,14 @@ def of_directions(vectors: np.ndarray) -> np.ndarray:
     return (128 + vectors * np.array([127.5, -127.5, -127.5], np.float32)).astype(np.uint8)
 
 
+def unit_scaled(rgb: np.ndarray) -> np.ndarray:
+    return rgb / np.float32(np.iinfo(rgb.dtype).max if rgb.dtype.kind == "u" else 1)
+
+
 def of_image(rgb: np.ndarray, is_srgb: bool) -> np.ndarray:
-    values = rgb / np.float32(np.iinfo(rgb.dtype).max if rgb.dtype.kind == "u" else 1)
+    if is_srgb and rgb.dtype == np.uint8:
+        return rgb
+    values = np.nan_to_num(unit_scaled(rgb))
     return (255 * values.clip(0, 1) + 0.5).astype(np.uint8) if is_srgb else of_linear(values)
 
 

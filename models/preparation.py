@@ -1,13 +1,13 @@
 """The one path from a frame to a network's input, in training and in inference."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 import pointops
-from pointops.models.frame import Frame, as_frame
+from pointops.models.frame import Frame
 from pointops.models.statistics import brightness, sample_rows, trimmed_mean
 from pointops.models.surface import SurfaceSettings, recover_surface
 
@@ -26,30 +26,14 @@ class Preparation(SurfaceSettings):
 
 
 class Prepared(NamedTuple):
-    points: Tensor  # (H * W, 6), with NaN for xyz outside the mask
-    normals: Tensor  # (H * W, 3)
-    valid: Tensor  # (H, W): measured depth inside the mask
+    """A row for each pixel or point, in the camera's frame."""
+
+    points: Tensor  # (N, 6) for the network, with NaN for xyz outside the mask
+    normals: Tensor
+    positions: Tensor  # xyz in the input's unit
     gain: Tensor  # the factor on the linear colour
     sample: Tensor  # rows spread evenly over the mask
-
-
-def prepare(
-    rgb: Any,
-    depth: Any,
-    intrinsics: Any = None,
-    *,
-    color_space: str | None = None,
-    mask: Any = None,
-    preparation: Preparation | None = None,
-    device: torch.device | str | None = None,
-) -> tuple[Tensor, Tensor]:
-    """The (H * W, 6) points and (H * W, 3) normals that a network expects, in pixel order.
-
-    The arguments are those of `decompose`; `preparation` is the model's own. Holes are filled,
-    depth is smoothed, and the result depends on neither the depth's unit nor the exposure.
-    """
-    frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
-    return prepare_frame(frame, preparation or Preparation())[:2]
+    valid: Tensor  # measured, and inside the mask; in the input's shape
 
 
 def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
@@ -60,17 +44,26 @@ def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
     valid = valid & mask
     sample = sample_rows(mask.flatten())
 
-    gain = settings.brightness / brightness(raw.flatten(0, 1)[sample, 3:].clamp(min=0))
-    color = (raw[..., 3:] * gain).clamp_(0, settings.color_limit)
+    color, gain = expose(raw[..., 3:], sample, settings)
     xyz, normals = recover_surface(depth, frame.intrinsics, color, mask, valid, settings)
+    xyz, normals = xyz.flatten(0, 1), normals.flatten(0, 1)
+    points = torch.cat([place(xyz, sample, settings, settings.perspective), color.flatten(0, 1)], 1)
+    return Prepared(points, normals, xyz, gain, sample, valid)
 
-    if settings.perspective:
-        xyz = torch.cat([xyz[..., :2] / xyz[..., 2:], xyz[..., 2:].log() / 2], -1)
-    sampled = xyz.flatten(0, 1)[sample]
+
+def expose(color: Tensor, sample: Tensor, settings: Preparation) -> tuple[Tensor, Tensor]:
+    """(..., 3) linear colour at the standard brightness, and the factor that took it there."""
+    gain = settings.brightness / brightness(color.flatten(0, -2)[sample].clamp(min=0))
+    return (color * gain).clamp_(0, settings.color_limit), gain
+
+
+def place(xyz: Tensor, sample: Tensor, settings: Preparation, perspective: bool) -> Tensor:
+    """(N, 3) positions, centred and scaled."""
+    if perspective:
+        xyz = torch.cat([xyz[:, :2] / xyz[:, 2:], xyz[:, 2:].log() / 2], 1)
+    sampled = xyz[sample]
     center = trimmed_mean(sampled.T, 0.25, 0.75)
-    distances = (sampled - center)[:, : 2 if settings.perspective else 3].norm(dim=1)
+    distances = (sampled - center)[:, : 2 if perspective else 3].norm(dim=1)
     radius = trimmed_mean(distances, 0, 0.9).clamp(min=1e-30)
     limit = settings.position_limit
-    xyz = xyz.sub_(center).mul_(settings.radius / radius).clamp_(-limit, limit)
-    points = torch.cat([xyz, color], -1)
-    return Prepared(points.flatten(0, 1), normals.flatten(0, 1), valid, gain, sample)
+    return (xyz - center).mul_(settings.radius / radius).clamp_(-limit, limit)

@@ -40,15 +40,14 @@ def recover_surface(
     valid: Tensor,
     settings: SurfaceSettings,
 ) -> tuple[Tensor, Tensor]:
-    """(H, W, 3) points, with a median depth of 1, and unit normals. Outside `mask`: NaN and zero.
+    """(H, W, 3) points, in the unit of `depth`, and unit normals. Outside `mask`: NaN and zero.
 
     `depth` counts where `valid`, and `color` is linear with a mean near 1/2.
     """
     size = max(depth.shape)
     rows = sample_rows(valid.flatten())
-    inverse = (median(depth.flatten()[rows]) / depth).clamp(
-        1 / settings.depth_range, settings.depth_range
-    )
+    typical = median(depth.flatten()[rows])
+    inverse = (typical / depth).clamp(1 / settings.depth_range, settings.depth_range)
     raw = pointops.fill_holes(inverse[None], valid)[0].where(mask, torch.nan)
     roughness = _roughness(raw, rows, max(round(size * settings.roughness_step), 1))
     inverse = pointops.smooth_planes(
@@ -78,7 +77,7 @@ def recover_surface(
     )
     normals = normals + 1e-9 * toward_camera  # decides where the frame defines no plane at all
     normals = (normals * normals.square().sum(0).rsqrt()).nan_to_num(0)
-    return points, normals.permute(1, 2, 0).contiguous()
+    return points * typical, normals.permute(1, 2, 0).contiguous()
 
 
 def _roughness(inverse: Tensor, rows: Tensor, step: int) -> Tensor:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from pointops import nn
 from pointops.backend import use_reference
 from pointops.camera import scale_intrinsics
+from pointops.color import decode_srgb
 from pointops.ops.backproject import backproject
 from pointops.ops.estimate_normals import estimate_normals
 from pointops.ops.fill_holes import fill_holes
@@ -22,6 +23,7 @@ __all__ = [
     "Neighbors",
     "Voxels",
     "backproject",
+    "decode_srgb",
     "estimate_normals",
     "fill_holes",
     "guided_blur",

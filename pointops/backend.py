@@ -81,8 +81,13 @@ def why_not_cuda() -> str | None:
     """What keeps the kernels from running on the current GPU, if anything."""
     if not torch.cuda.is_available():
         return "torch sees no GPU"
+    return _probe(torch.cuda.current_device())
+
+
+@functools.cache
+def _probe(device: int) -> str | None:
     try:
-        module, device = kernels_for(torch.device("cuda")), torch.cuda.current_device()
+        module = kernels_for(torch.device("cuda"))
         module.check_device(module.Context(0, device, 0, None))
     except RuntimeError as error:
         return str(error)

@@ -40,6 +40,7 @@ def _checks(points: int) -> dict[str, tuple[_Call, torch.dtype, float]]:
         torch.default_generator.manual_seed(0)
         rows = (torch.rand(points, 2) @ torch.randn(2, 6)).sin() + 0.01 * torch.randn(points, 6)
         depth = 2 + 0.05 * torch.rand(points // 100, 100)
+        lists = torch.randint(-1, points, (points, 8))
         network, stack = pointops.nn.PointNet(6, 3).eval(), pointops.nn.SharedMLPMax([6, 64, 128])
     camera = [[90, 0, 50], [0, 90, 20], [0, 0, 1]]
 
@@ -47,6 +48,11 @@ def _checks(points: int) -> dict[str, tuple[_Call, torch.dtype, float]]:
         image = depth.to(device)
         image = pointops.smooth_planes(pointops.fill_holes(image[None], image > 2.01), 0.1, [1, 2])
         return pointops.guided_blur(image, 30 * image, [1, 2]) - 2
+
+    def pool(device: torch.device, _: torch.dtype) -> list[Tensor]:
+        features = rows.to(device).repeat(1, 7).requires_grad_()
+        maxima = pointops.neighbor_max(features, lists.to(device))
+        return [maxima, *torch.autograd.grad(maxima.square().sum(), features)]
 
     def infer(device: torch.device, dtype: torch.dtype) -> Tensor:
         with (
@@ -83,6 +89,7 @@ def _checks(points: int) -> dict[str, tuple[_Call, torch.dtype, float]]:
             single,
             1e-6,
         ),
+        "neighbor_max": (pool, single, 1e-5),
         "image filters": (filters, single, 1e-4),
         "PointNet, float32": (infer, single, 1e-4),
         "PointNet, float16": (infer, torch.float16, 5e-3),

@@ -3,8 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
+
+from pointops.io import read_depth, read_image, read_intrinsics
 
 CLOUD_KINDS = ["volume", "sphere", "lattice", "clusters", "scales", "duplicates", "holes"]
 CAMERA = torch.tensor([[50.0, 0, 19.5], [0, 52, 14], [0, 0, 1]])
@@ -56,3 +59,19 @@ def with_trained_norms(module):
 
 def assert_identical(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def sample_frame(stride):
+    """Every so many pixels of the sample's colour and depth, and their camera."""
+    rgb, depth = read_image(SAMPLE / "rgb.jpg").rgb, read_depth(SAMPLE / "depth.png")
+    camera = read_intrinsics(SAMPLE / "intrinsics.txt") / [[stride], [stride], [1]]
+    return rgb[::stride, ::stride], depth[::stride, ::stride], camera
+
+
+def exit_of(arguments):
+    """Runs the command, given as a list or a line, for its exit status or its error message."""
+    from pointops.models.cli import main
+
+    with pytest.raises(SystemExit) as stop:
+        main(arguments.split() if isinstance(arguments, str) else list(map(str, arguments)))
+    return stop.value.code

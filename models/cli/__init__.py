@@ -6,9 +6,14 @@ import cv2
 import typer
 
 from pointops.models.cli.decompose import decompose
+from pointops.models.cli.errors import message_of
 from pointops.models.cli.evaluate import evaluate
 from pointops.models.cli.info import info
+from pointops.models.cli.normals import normals
+from pointops.models.cli.relight import relight
+from pointops.models.cli.render import render
 from pointops.models.cli.train import train
+from pointops.models.cli.view import view
 
 app = typer.Typer(
     help="Point-cloud kernels and intrinsic image decomposition.",
@@ -16,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (decompose, train, evaluate, info):
+for command in (decompose, relight, view, normals, render, train, evaluate, info):
     app.command()(command)
 
 
@@ -24,9 +29,5 @@ def main(arguments: list[str] | None = None) -> None:
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     try:
         app(arguments, prog_name="pointops")
-    except OSError as error:
-        sys.exit(
-            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
-        )
-    except (ValueError, FloatingPointError) as error:
-        sys.exit(f"error: {error}")
+    except Exception as error:
+        sys.exit(f"error: {message_of(error)}")

@@ -31,6 +31,10 @@ def evaluate(
     color_space: Annotated[
         ColorSpace | None, Option(help="Of 16-bit pictures in a folder.")
     ] = None,
+    assets: Annotated[Path | None, Option(help="Of the renders.")] = None,
+    stress: Annotated[
+        bool, Option("--stress", help="Also score with depth noise, holes and fewer points.")
+    ] = False,
     device: DeviceOption = None,
     out: Annotated[Path, Option(help="Folder for the scores and the contact sheet.")] = Path(
         "runs/evaluation"
@@ -38,14 +42,16 @@ def evaluate(
 ) -> None:
     """Score a model on a data set, beside the trivial baselines."""
     with needs_extra("train"):
-        from pointops.models.data import catalog, renders
+        from pointops.models.data import catalog
         from pointops.models.evaluation import report
 
     if dataset is Dataset.renders:
-        sources = renders.sources(_RENDERS, "validation" if validation else "test")
+        from pointops.models.data import renders  # Open3D takes seconds to import
+
+        sources = renders.sources(_RENDERS, "validation" if validation else "test", assets)
     else:
         sources = catalog.sources_on_disk(
             dataset, data, "validation" if validation else "test", frame_list, color_space
         )
-    report.evaluate(dataset, sources, model, device, out)
+    report.evaluate(dataset, sources, model, device, out, stress)
     print(f"wrote scores.json and contact_sheet.png in {out}")

@@ -1,7 +1,10 @@
 """Options that several commands take."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -14,3 +17,40 @@ DeviceOption = Annotated[
 class ColorSpace(StrEnum):
     srgb = "srgb"
     linear = "linear"
+
+
+ViewpointOption = Annotated[
+    str | None,
+    Option(metavar="X,Y,Z", help="Where a cloud was seen from. By default a PCD's own, or 0,0,0."),
+]
+OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace the file in --out.")]
+ColumnsOption = Annotated[int | None, Option(help="The float32 values a point in a .bin file.")]
+
+
+def parse_triple(text: str | None, option: str) -> list[float] | None:
+    if text is None:
+        return None
+    try:
+        x, y, z = map(float, text.split(","))
+    except ValueError:
+        raise ValueError(f"{option} takes three numbers, as in 1,-2,0.5; got {text!r}") from None
+    return [x, y, z]
+
+
+def with_options_of(group: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Makes the fields of a dataclass options of a command, which gets them as `settings`."""
+    fields = inspect.signature(group).parameters
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            settings = group(**{name: values.pop(name) for name in fields})
+            command(settings=settings, **values)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *fields.values())]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
+        return run
+
+    return decorate

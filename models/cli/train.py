@@ -11,13 +11,16 @@ def train(
         list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Overrides of the recipe.")
     ] = None,
     recipe: Annotated[
-        str | None, Option(help="A TOML file, or renders (the default), mit, sintel or shapenet.")
+        str | None,
+        Option(
+            help="A TOML file, or renders (the default), local, mit, mit-local, sintel or shapenet."
+        ),
     ] = None,
     out: Annotated[Path, Option(help="The run's folder.")] = Path("runs/point-net"),
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
 ) -> None:
-    """Train PoInt-Net. Use torchrun for several processes."""
+    """Train a model. Use torchrun for several processes."""
     if resume and overwrite:
         raise ValueError("choose one of --resume and --overwrite")
     with needs_extra("train"):

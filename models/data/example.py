@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
+import torch
 
 import pointops.io
 
@@ -40,7 +41,7 @@ def read_srgb(path: Path) -> np.ndarray:
 
 
 def decode_srgb(values: np.ndarray) -> np.ndarray:
-    return np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
+    return pointops.decode_srgb(torch.from_numpy(values)).numpy()
 
 
 def hold_out(sources: list[Source], split: Split) -> list[Source]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pointops.io import read_depth, read_image, read_intrinsics
-from pointops.models.data.example import Example, Source, Split, decode_srgb, hold_out, read_values
+from pointops.models.data.example import Example, Source, Split, decode_srgb, hold_out
 
 _PARTS = ("image", "depth", "albedo", "shading", "light", "mask", "intrinsics")
 
@@ -40,37 +40,26 @@ def _read(files: dict[str, Path], color_space: str | None) -> Example:
         for part in ("image", "albedo", "shading")
     )
     assert image is not None and albedo is not None
-    mask = np.ones(image.shape[:2], bool)
+    mask = read_image(files["image"]).mask
     if "mask" in files:
-        levels = (
-            np.load(files["mask"])
-            if _is_array(files["mask"])
-            else read_values(files["mask"])[..., 0]
-        )
+        levels = read_depth(files["mask"], allow_8_bits=True)
         mask = levels > levels.max() / 2
-    elif not _is_array(files["image"]) and (alpha := read_image(files["image"]).mask) is not None:
-        mask = alpha
     return Example(
         image,
-        np.load(files["depth"]) if _is_array(files["depth"]) else read_depth(files["depth"]),
+        read_depth(files["depth"]),
         read_intrinsics(files["intrinsics"], image.shape) if "intrinsics" in files else None,
-        mask,
+        np.ones(image.shape[:2], bool) if mask is None else mask,
         albedo,
         shading,
         np.load(files["light"]) if "light" in files else None,
     )
 
 
-def _is_array(path: Path) -> bool:
-    return path.suffix.lower() == ".npy"
-
-
 def _read_colors(path: Path, color_space: str | None) -> np.ndarray:
-    stored = np.load(path) if _is_array(path) else read_image(path).rgb
-    stored = np.stack([stored] * 3, -1) if stored.ndim == 2 else stored
+    stored = read_image(path).rgb
     if stored.dtype.kind == "f":
-        return stored.astype(np.float32)
-    if stored.dtype != np.uint8 and (stored.dtype != np.uint16 or color_space is None):
+        return stored
+    if stored.dtype == np.uint16 and color_space is None:
         raise ValueError(
             f"{path.name} must be 8-bit, float, or 16-bit with color_space=srgb or linear"
         )

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from pointops.io import read_sintel_camera, read_sintel_depth
+from pointops.io import read_depth, read_intrinsics
 from pointops.models.data.example import Example, Source, Split, hold_out, read_srgb
 
 # The scene split of Narihira, Maire and Yu (2015).
@@ -61,8 +61,8 @@ def _read(image: Path, depth: Path, camera: Path, albedo: Path, shading: Path) -
     reflectance = read_srgb(albedo)
     return Example(
         read_srgb(image),
-        read_sintel_depth(depth),
-        read_sintel_camera(camera),
+        read_depth(depth),
+        read_intrinsics(camera),
         reflectance.max(-1) > 0,  # black albedo marks a rendering defect
         reflectance,
         read_srgb(shading),

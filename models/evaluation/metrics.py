@@ -65,6 +65,12 @@ def dssim(truth: np.ndarray, prediction: np.ndarray, mask: np.ndarray) -> float:
     return float(1 - similarity) / 2
 
 
+def mean_angle(truth: np.ndarray, prediction: np.ndarray, mask: np.ndarray) -> float:
+    """Between directions, in degrees. No scale is fitted."""
+    sine = np.linalg.norm(np.cross(truth[mask], prediction[mask]), axis=1)
+    return float(np.degrees(np.arctan2(sine, (truth * prediction)[mask].sum(1))).mean())
+
+
 def _windows(
     truth: np.ndarray, prediction: np.ndarray, mask: np.ndarray, side: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

@@ -12,32 +12,51 @@ from rich.text import Text
 
 from pointops.io import encode_png, write_atomically
 from pointops.models import pictures
-from pointops.models.data.example import Source
+from pointops.models.data.example import Example, Source
 from pointops.models.decomposition import decompose
+from pointops.models.evaluation import metrics
 from pointops.models.evaluation.scoring import BASELINES, Scores, overall, protocol_of, score
+from pointops.models.evaluation.stress import STRESSES
+from pointops.models.network import choose_network
 
 _SHOWN_FRAMES = 12  # the JSON has them all
 _LABELS = ("image", "albedo", "true albedo", "shading", "true shading")
 
 
 def evaluate(
-    dataset: str, sources: list[Source], model: str, device: str | None, out: Path
+    dataset: str,
+    sources: list[Source],
+    model: str,
+    device: str | None,
+    out: Path,
+    stress: bool = False,
 ) -> dict[str, Any]:
     protocol = protocol_of(dataset)
     shown = sources[:: -(-len(sources) // _SHOWN_FRAMES)]
-    scores: dict[str, dict[str, Scores]] = {name: {} for name in (model, *BASELINES)}
+    stresses = {f"{model}, {name}": change for name, change in STRESSES.items() if stress}
+    scores: dict[str, dict[str, Scores]] = {name: {} for name in (model, *stresses, *BASELINES)}
     panels: list[tuple[str, np.ndarray]] = []
+    light_errors: dict[str, float] = {}
+    network, _ = choose_network(model, device, None)
+
+    def predict(example: Example) -> list[np.ndarray]:
+        result = decompose(*example[:3], color_space="linear", mask=example.mask, model=network)
+        return [layer.cpu().numpy() for layer in (result.albedo, result.shading, result.light)]
+
     out.mkdir(parents=True, exist_ok=True)
     for source in track(sources, "Scoring", transient=True):
         try:
             example = source.read()
-            result = decompose(
-                *example[:3], color_space="linear", mask=example.mask, model=model, device=device
-            )
-            albedo, shading = result.albedo.cpu().numpy(), result.shading.cpu().numpy()
+            albedo, shading, light = predict(example)
             scores[model][source.name] = score(protocol, example, (albedo, shading))
+            for name, change in stresses.items():
+                worse = change(example)
+                first, second, _ = predict(worse)
+                scores[name][source.name] = score(protocol, worse, (first, second))
         except ValueError as error:
             raise ValueError(f"sample {source.name}: {error}") from None
+        if example.light is not None:
+            light_errors[source.name] = metrics.mean_angle(example.light, light, example.mask)
         for name, baseline in BASELINES.items():
             scores[name][source.name] = score(protocol, example, baseline(example.image))
         if source in shown:
@@ -50,13 +69,16 @@ def evaluate(
         name: {"overall": overall(protocol, list(frames.values())), "frames": frames}
         for name, frames in scores.items()
     }
-    report = {"dataset": dataset, "unit": "x100", "methods": methods}
+    report: dict[str, Any] = {"dataset": dataset, "unit": "x100", "methods": methods}
+    report["light_error_degrees"] = light_errors
     write_atomically(out / "scores.json", json.dumps(report, indent=1).encode())
     write_atomically(
         out / "contact_sheet.png",
         encode_png(pictures.labelled_grid(panels, len(_LABELS), side=280)),
     )
     rich.print(_table(methods, {source.name: scores[model][source.name] for source in shown}))
+    if angles := list(light_errors.values()):
+        print(f"Light direction: {np.mean(angles):.1f} degrees off, median {np.median(angles):.1f}")
     return report
 
 

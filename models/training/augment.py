@@ -8,6 +8,7 @@ from pointops.models.prediction import SHADING_LEVEL
 from pointops.models.training.clouds import ALBEDO, COLOR, LIGHT, NORMAL, SHADING, XYZ
 
 _DIMMEST = 1e-3
+_EVEN_VARIANCE = 0.3  # of log shading; most rooms are below it, and most lamp-lit objects above
 
 
 def rearranged(rows: Tensor, rng: np.random.Generator, roll: float) -> Tensor:
@@ -32,28 +33,52 @@ def rearranged(rows: Tensor, rng: np.random.Generator, roll: float) -> Tensor:
 
 
 def repainted(rows: Tensor, rng: np.random.Generator) -> Tensor:
-    """Gives the albedo another contrast and tint, and often patches or lines of another colour.
-
-    The shading's contrast changes a little too, and unevenly by channel, as in cameras.
-    """
-
-    def draw(mean: float, deviation: float, *shape: int) -> Tensor:
-        return torch.from_numpy(rng.normal(mean, deviation, shape).astype(np.float32))
-
+    """Changes albedo and shading in place, and the colour with them, at the same mean level."""
     xyz, color, _, albedo, shading, _ = rows.split(3, 1)
+    level = color.clamp(max=2).mean()
+    for layer, change in ((shading, _shading_change), (albedo, _albedo_change)):
+        factor = change(xyz, layer, rng).exp_()
+        color *= factor
+        layer *= factor
+    exposure = level / color.clamp(max=2).mean().clamp(min=_DIMMEST)
+    lighting = SHADING_LEVEL / shading.clamp(max=2).mean().clamp(min=_DIMMEST)
+    color *= exposure
+    shading *= lighting
+    albedo *= exposure / lighting
+    return rows
+
+
+def _albedo_change(xyz: Tensor, albedo: Tensor, rng: np.random.Generator) -> Tensor:
+    """The log factor for another contrast and tint, and often patches or lines of another ink."""
     old = (albedo + _DIMMEST).log_()
     mean = old.mean(0)
-    new = (old - mean).mul_(rng.uniform(0.6, 1.4)).add_(mean + draw(0, rng.uniform(0, 0.25), 3))
+    tint = _normal(rng, 0, rng.uniform(0, 0.25), 3)
+    new = (old - mean).mul_(rng.uniform(0.6, 1.4)).add_(mean + tint)
     for _ in range(rng.integers(3)):
-        field = (xyz @ draw(0, rng.uniform(1, 8), 3, 8)).add_(draw(0, 9, 8)).sin_().sum(1, True)
+        field = _waves(xyz, rng.uniform(1, 8), rng)
         inside = field - rng.uniform(0, 3) if rng.random() < 0.7 else 0.15 - field.abs()
-        ink = mean.mean() + rng.normal(-0.2, 0.9) + draw(0, rng.uniform(0.05, 0.6), 3)
+        ink = mean.mean() + _normal(rng, rng.normal(-0.2, 0.9), rng.uniform(0.05, 0.6), 3)
         new.lerp_(ink, inside.mul_(np.exp(rng.uniform(1.5, 5))).sigmoid_())
-    curve = (shading / SHADING_LEVEL + 0.02).log_().mul_(draw(rng.normal(0, 0.08), 0.012, 3)).exp_()
-    color *= curve
-    shading *= curve
-    factor = new.sub_(old).exp_()
-    factor *= color.clamp(max=2).mean() / (color * factor).clamp(max=2).mean().clamp(min=_DIMMEST)
-    color *= factor
-    albedo *= factor
-    return rows
+    return new.sub_(old)
+
+
+def _shading_change(xyz: Tensor, shading: Tensor, rng: np.random.Generator) -> Tensor:
+    """The log factor for a camera's tone curve, which differs a little by channel.
+
+    Evenly lit scenes get a steeper one, and pools of light, as photographs of rooms have.
+    """
+    old = (shading / SHADING_LEVEL + 0.02).log_()
+    if old.var(correction=0) > _EVEN_VARIANCE:
+        return old.mul_(_normal(rng, rng.normal(0, 0.08), 0.012, 3))
+    pools = _waves(xyz, np.exp(rng.uniform(-0.5, 1.2)), rng).mul_(rng.uniform(0.2, 1)).tanh_()
+    change = old.mul_(rng.uniform(0, 0.8)).add_(pools, alpha=rng.uniform(0, 0.7))
+    return change.mul_(_normal(rng, 1, 0.04, 3))
+
+
+def _waves(xyz: Tensor, frequency: float, rng: np.random.Generator) -> Tensor:
+    """A smooth (N, 1) field with a standard deviation of 2."""
+    return (xyz @ _normal(rng, 0, frequency, 3, 8)).add_(_normal(rng, 0, 9, 8)).sin_().sum(1, True)
+
+
+def _normal(rng: np.random.Generator, mean: float, deviation: float, *shape: int) -> Tensor:
+    return torch.from_numpy(rng.normal(mean, deviation, shape).astype(np.float32))

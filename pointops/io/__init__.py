@@ -1,15 +1,24 @@
 """Reading and writing files. Bad input raises a ValueError or OSError that names the file."""
 
 from pointops.io.atomic import write_atomically
-from pointops.io.images import encode_png, read_depth, read_image, read_sintel_depth
-from pointops.io.intrinsics import read_intrinsics, read_sintel_camera
+from pointops.io.clouds import CLOUD_SUFFIXES, CloudData, encode_ply, read_cloud
+from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative
+from pointops.io.frames import FrameData, read_frame
+from pointops.io.images import encode_png, read_depth, read_image
+from pointops.io.intrinsics import read_intrinsics
 
 __all__ = [
+    "CLOUD_SUFFIXES",
+    "DEPTH_RANGE",
+    "CloudData",
+    "FrameData",
+    "depth_from_relative",
+    "encode_ply",
     "encode_png",
+    "read_cloud",
     "read_depth",
+    "read_frame",
     "read_image",
     "read_intrinsics",
-    "read_sintel_camera",
-    "read_sintel_depth",
     "write_atomically",
 ]

@@ -1,62 +1,55 @@
-"""PNG and JPEG images."""
+"""Colour and depth images."""
 
 import os
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from pointops.io.pixels import read_pixels
+
 
 class Image(NamedTuple):
-    rgb: np.ndarray  # (H, W, 3), uint8 or uint16
+    rgb: np.ndarray  # (H, W, 3) uint8, uint16 or float32
     mask: np.ndarray | None  # (H, W) bool, from an alpha channel that hides something
+    color_space: str | None  # "srgb" or "linear", or None if the format does not say
+    orientation: int  # EXIF's, which has not been applied
 
 
 def read_image(path: str | os.PathLike[str]) -> Image:
     """Pixels as the file stores them, which is how a sensor's depth lines up with them."""
-    pixels = _decode(path)
-    if pixels.ndim == 2:
-        return Image(np.repeat(pixels[..., None], 3, 2), None)
-    mask = pixels[..., 3] > 0 if pixels.shape[2] == 4 and not pixels[..., 3].all() else None
-    return Image(np.ascontiguousarray(pixels[..., 2::-1]), mask)
+    values, is_radiance, orientation = read_pixels(path)
+    if values.dtype.kind == "f":
+        values = values.astype(np.float32, copy=False)
+    elif values.dtype not in (np.uint8, np.uint16):
+        raise ValueError(f"{path}: colour must be 8-bit, 16-bit or float, not {values.dtype}")
+    has_alpha = values.shape[2] in (2, 4)
+    mask = values[..., -1] > 0 if has_alpha and not (values[..., -1] > 0).all() else None
+    rgb = values[..., :3] if values.shape[2] > 2 else np.repeat(values[..., :1], 3, 2)
+    color_space = "linear" if is_radiance else "srgb" if values.dtype == np.uint8 else None
+    return Image(np.ascontiguousarray(rgb), mask, color_space, orientation)
 
 
-def read_depth(path: str | os.PathLike[str]) -> np.ndarray:
-    """(H, W) depth in the file's own unit."""
-    pixels = _decode(path)
-    if pixels.ndim == 3:
-        if (pixels[..., 1:3] != pixels[..., :1]).any():
-            raise ValueError(f"{path}: a colour picture, not depth; save raw depth as a 16-bit PNG")
-        pixels = np.ascontiguousarray(pixels[..., 0])
-    if pixels.dtype == np.uint8:
+def read_depth(path: str | os.PathLike[str], *, allow_8_bits: bool = False) -> np.ndarray:
+    """(H, W) uint16 or float32 values in the file's own unit."""
+    values = read_pixels(path).values
+    if values.shape[2] > 2 and not all(
+        np.array_equal(values[..., 0], values[..., i], equal_nan=True) for i in (1, 2)
+    ):
         raise ValueError(
-            f"{path}: 8-bit depth is a rescaled preview, which would distort the shape; "
-            "save raw depth as a 16-bit PNG"
+            f"{path}: a colour picture, not depth; save raw depth as a 16-bit PNG or as floats"
         )
-    return pixels
-
-
-def read_sintel_depth(path: str | os.PathLike[str]) -> np.ndarray:
-    """A .dpt file: "PIEH", int32 width and height, then float32 rows."""
-    data = Path(path).read_bytes()
-    width, height = (int.from_bytes(data[start : start + 4], "little") for start in (4, 8))
-    if data[:4] != b"PIEH" or len(data) != 12 + 4 * width * height:
-        raise ValueError(f"{path}: damaged, or not a Sintel depth file")
-    return np.frombuffer(data, "<f4", offset=12).reshape(height, width)
+    depth = np.ascontiguousarray(values[..., 0])
+    if depth.itemsize == 1 and not allow_8_bits:
+        raise ValueError(
+            f"{path}: 8-bit depth is a rescaled preview, which would distort the shape; save raw "
+            "depth as a 16-bit PNG, or add --depth-kind relative if near is bright in it"
+        )
+    if depth.dtype.kind in "ui" and depth.itemsize > 2:  # 16-bit data is often widened
+        depth = np.where(depth == 65535, 0, depth)
+    return depth if depth.dtype == np.uint16 else depth.astype(np.float32)
 
 
 def encode_png(rgb: np.ndarray) -> bytes:
     """(H, W, 3) or (H, W) pixels of 8 or 16 bits."""
     return cv2.imencode(".png", rgb[..., ::-1] if rgb.ndim == 3 else rgb)[1].tobytes()
-
-
-def _decode(path: str | os.PathLike[str]) -> np.ndarray:
-    data = np.frombuffer(Path(path).read_bytes(), np.uint8)
-    try:
-        pixels = cv2.imdecode(data, cv2.IMREAD_UNCHANGED)
-    except cv2.error:
-        pixels = None
-    if pixels is None:
-        raise ValueError(f"{path}: damaged, or not a PNG or JPEG image")
-    return pixels

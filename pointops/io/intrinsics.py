@@ -1,61 +1,178 @@
-"""Camera intrinsics as text."""
+"""Camera files: plain numbers, JSON, YAML, Middlebury's calib.txt and Sintel's .cam."""
 
+import json
 import os
 import re
-from pathlib import Path
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from pointops.camera import check_intrinsics
 
-_FORMS = "a 3x3 matrix or fx,fy,cx,cy"
 _OFF_CENTER = 0.2  # of a side; intrinsics for half or twice the size are off by 0.25 or more
-_LONGEST_FILE = 1 << 20
+_LONGEST_FILE = 1 << 24
+_MATRIX_KEYS = ("intrinsic_matrix", "camera_matrix", "cameramatrix", "k", "intrinsics", "cam_in")
+_PARAMETER_KEYS = (("fx", "fy", "cx", "cy"), ("fx", "fy", "ppx", "ppy"))
+_SIZE_KEYS = (("width", "height"), ("image_width", "image_height"), ("xres", "yres"))
+
+
+class Camera(NamedTuple):
+    matrix: np.ndarray
+    shape: tuple[int, int] | None = None  # (H, W), if the file says
+    stereo: tuple[float, float] | None = None  # the baseline, and an offset on disparities
+
+    def misfit(self, shape: tuple[int, ...]) -> str | None:
+        """Why the camera cannot be that of an (H, W) image."""
+        height, width = shape[:2]
+        if self.shape not in (None, (height, width)):
+            assert self.shape is not None
+            return (
+                f"it is for {self.shape[1]}x{self.shape[0]} images, not {width}x{height}; "
+                "give fx,fy,cx,cy for this size"
+            )
+        center = self.matrix[:2, 2]
+        if self.shape or np.abs((center + 0.5) / (width, height) - 0.5).max() <= _OFF_CENTER:
+            return None
+        return (
+            f"its centre ({center[0]:g}, {center[1]:g}) is far from that of a {width}x{height} "
+            "image, so it seems made for another size; for an off-centre crop, use a JSON file "
+            "with fx, fy, cx, cy, width and height"
+        )
 
 
 def read_intrinsics(
     source: str | os.PathLike[str], shape: tuple[int, ...] | None = None
 ) -> np.ndarray:
-    """A 3x3 matrix, from a file of nine or four numbers, or from the text "fx,fy,cx,cy" itself.
+    """The 3x3 matrix in a camera file, or in the text "fx,fy,cx,cy" itself.
 
-    Given an image's (H, W) `shape`, a camera whose centre is far from the image's is declined.
+    Given an image's (H, W) `shape`, a camera that does not fit it is declined.
     """
+    camera = read_camera(source)
+    if shape and (reason := camera.misfit(shape)):
+        raise ValueError(f"{source}: {reason}")
+    return camera.matrix
+
+
+def read_camera(source: str | os.PathLike[str]) -> Camera:
     if "," in str(source) and re.fullmatch(r"[-+\d.eE,\s]+", str(source)):
-        text = str(source)
+        data = str(source).encode()
     else:
-        with Path(source).open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(_LONGEST_FILE)
-    words = re.findall(r"[^\s,;\[\]()]+", re.sub(r"#.*", "", text))
+        with open(source, "rb") as file:
+            data = file.read(_LONGEST_FILE)
     try:
-        numbers = [float(word) for word in words]
-    except ValueError:
-        raise ValueError(f"{source}: expected only the numbers of {_FORMS}") from None
+        camera = _parse(data)
+        check_intrinsics(torch.from_numpy(camera.matrix))
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise ValueError(f"{source}: {error}") from None
+    return camera
+
+
+def _parse(data: bytes) -> Camera:
+    if data.startswith(b"PIEH"):  # then the 3x3 intrinsics and the 3x4 extrinsics as float64
+        if len(data) != 4 + 8 * 21:
+            raise ValueError("damaged, or not a Sintel camera file")
+        return Camera(np.frombuffer(data, "<f8", 9, offset=4).reshape(3, 3).copy())
+    if b"\0" in data:
+        raise ValueError("not a text file in UTF-8")
+    text = "\n".join(data.decode("utf-8-sig", "replace").splitlines())
+    text = re.sub(r"(?m)(^|\s)(#|//).*|^%.*", "", text).strip()
+    if "cam0" in text and "=" in text:
+        fields = dict(re.findall(r"(\w+)\s*=(.*)", text))
+        stereo = _values(fields, [("baseline", "doffs")])
+        return Camera(
+            _matrix(_numbers(fields.get("cam0"))),
+            _shape(fields),
+            (stereo[0], stereo[1]) if stereo else None,
+        )
+    if ":" not in text:
+        return Camera(_matrix(_numbers(text)))
+    cameras = {(c.matrix.tobytes(), c.shape): c for c in _cameras(_document(text), set())}
+    if not cameras:
+        raise ValueError("found neither a camera matrix nor fx, fy, cx and cy in it")
+    if len(cameras) > 1:
+        raise ValueError(f"holds {len(cameras)} different cameras; give one as fx,fy,cx,cy")
+    return next(iter(cameras.values()))
+
+
+def _document(text: str) -> Any:
+    import yaml
+
+    if text[0] in "{[":
+        return json.loads(text)
+    text = re.sub(r"(?m)^([\w.]+):(?=\S)", r"\1: ", text)  # OpenCV does not need the space
+    try:
+        return yaml.load(text, yaml.BaseLoader)  # builds only strings, lists and dicts
+    except yaml.YAMLError as error:
+        raise ValueError("damaged YAML: " + " ".join(str(error).split())[:120]) from None
+
+
+def _cameras(node: Any, visited: set[int]) -> Iterator[Camera]:
+    """Every camera at any depth. YAML's aliases can repeat a node, or nest it in itself."""
+    if not isinstance(node, dict | list) or id(node) in visited:
+        return
+    visited.add(id(node))
+    if isinstance(node, dict):
+        groups: dict[str, dict[str, Any]] = {}  # ORB-SLAM writes Camera.fx
+        for key, value in node.items():
+            prefix, _, name = key.lower().rpartition(".")
+            groups.setdefault(prefix, {})[name.lstrip("_")] = value
+        for fields in groups.values():
+            if parameters := _values(fields, _PARAMETER_KEYS):
+                yield Camera(_matrix(parameters), _shape(fields))
+                continue
+            for key in _MATRIX_KEYS:
+                if len(numbers := _listed(fields.get(key))) in (4, 9) and numbers[0] > 1:
+                    matrix = _matrix(numbers)  # Open3D writes columns
+                    by_columns = key == "intrinsic_matrix" and not matrix[:2, 2].any()
+                    yield Camera(matrix.T.copy() if by_columns else matrix, _shape(fields))
+    for child in node.values() if isinstance(node, dict) else node:
+        yield from _cameras(child, visited)
+
+
+def _shape(fields: dict[str, Any]) -> tuple[int, int] | None:
+    size = _values(fields, _SIZE_KEYS) or _listed(fields.get("img_size"))
+    return (int(size[1]), int(size[0])) if len(size) == 2 else None
+
+
+def _values(fields: dict[str, Any], spellings: Any) -> list[float] | None:
+    for keys in spellings:
+        if all(key in fields for key in keys):
+            return [_number(fields[key]) for key in keys]
+    return None
+
+
+def _listed(value: Any) -> list[float]:
+    """A list of numbers or of rows, which OpenCV and ROS put under `data`."""
+    value = value.get("data") if isinstance(value, dict) else value
+    if not isinstance(value, list) or len(value) > 9 or any(isinstance(x, dict) for x in value):
+        return []
+    return [_number(x) for row in value for x in (row if isinstance(row, list) else [row])]
+
+
+def _numbers(text: str | None) -> list[float]:
+    return [_number(word) for word in re.findall(r"[^\s,;\[\]()\"]+", text or "")]
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        shown = repr(value[:20]) if isinstance(value, str) else f"a {type(value).__name__}"
+        raise ValueError(f"expected a number, found {shown}") from None
+
+
+def _matrix(numbers: list[float]) -> np.ndarray:
+    """A 4x4 matrix is ScanNet's: the 3x3 one, padded."""
     if len(numbers) == 4:
         fx, fy, cx, cy = numbers
         numbers = [fx, 0, cx, 0, fy, cy, 0, 0, 1]
+    if len(numbers) == 16 and numbers[12:] == [0, 0, 0, 1]:
+        return np.array(numbers).reshape(4, 4)[:3, :3].copy()
     if len(numbers) != 9:
-        raise ValueError(f"{source}: expected {_FORMS}, found {len(numbers)} numbers")
-    matrix = np.array(numbers, dtype=np.float64).reshape(3, 3)
-    try:
-        check_intrinsics(torch.from_numpy(matrix))
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
-    cx, cy = matrix[:2, 2]
-    if (
-        shape
-        and max(abs((cx + 0.5) / shape[1] - 0.5), abs((cy + 0.5) / shape[0] - 0.5)) > _OFF_CENTER
-    ):
         raise ValueError(
-            f"{source}: its centre ({cx:g}, {cy:g}) is far from that of a {shape[1]}x{shape[0]} "
-            "image, so it seems made for another size; for an off-centre crop, use the Python API"
+            f"expected a 3x3 matrix or fx,fy,cx,cy, with points as decimal marks; "
+            f"found {len(numbers)} numbers"
         )
-    return matrix
-
-
-def read_sintel_camera(path: str | os.PathLike[str]) -> np.ndarray:
-    """A .cam file: "PIEH", then the 3x3 intrinsics and the 3x4 extrinsics as float64."""
-    data = Path(path).read_bytes()
-    if data[:4] != b"PIEH" or len(data) != 4 + 8 * 21:
-        raise ValueError(f"{path}: damaged, or not a Sintel camera file")
-    return np.frombuffer(data, "<f8", 9, offset=4).reshape(3, 3)
+    return np.array(numbers, np.float64).reshape(3, 3)

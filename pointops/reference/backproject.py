@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from pointops.camera import check_intrinsics
+from pointops.color import decode_srgb
 
 
 def backproject(depth: Tensor, intrinsics: Tensor, *rest: Any) -> Tensor:
@@ -26,7 +27,4 @@ def points_of(
     if rgb is None:
         return xyz
     color = rgb if rgb.is_floating_point() else rgb.to(dtype) / torch.iinfo(rgb.dtype).max
-    if linearize:
-        curved = ((color.clamp(min=0) + 0.055) / 1.055) ** 2.4
-        color = torch.where(color <= 0.04045, color / 12.92, curved)
-    return torch.cat([xyz, color], -1)
+    return torch.cat([xyz, decode_srgb(color) if linearize else color], -1)

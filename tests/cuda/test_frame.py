@@ -2,27 +2,25 @@
 
 import contextlib
 
+import pytest
 import torch
 import torch._dynamo  # before the patches below, which it would otherwise take for torch's own
 
-from pointops.io import read_depth, read_image, read_intrinsics
 from pointops.models import PoIntNet, decompose, load
-from tests.examples import CAMERA, SAMPLE
+from tests.examples import CAMERA, sample_frame
 
 
-def test_decompose_stays_within_one_level_of_float64(cuda):
-    stride = cuda.size(2, 24)
-    rgb, depth = read_image(SAMPLE / "rgb.jpg").rgb, read_depth(SAMPLE / "depth.png")
-    frame = rgb[::stride, ::stride], depth[::stride, ::stride]
-    camera = read_intrinsics(SAMPLE / "intrinsics.txt") / [[stride], [stride], [1]]
-    found = cuda(decompose, *frame, camera, device=cuda.device)
-    expected = cuda(decompose, *frame, camera, model=load().double().to(cuda.device))
+@pytest.mark.parametrize("name", ["point-net", "point-net-local"])
+def test_decompose_stays_within_one_level_of_float64(cuda, name):
+    frame = sample_frame(cuda.size(2, 24))
+    found = cuda(decompose, *frame, model=name, device=cuda.device)
+    expected = cuda(decompose, *frame, model=load(name).double().to(cuda.device))
     for layer in ("albedo", "shading", "light"):
         error = (getattr(found, layer) - getattr(expected, layer)).abs().max()
         assert error < 1 / 255
 
 
-def test_the_pipeline_never_reads_a_value_on_the_host(monkeypatch):
+def test_point_nets_pipeline_never_reads_a_value_on_the_host(monkeypatch):
     """Meta tensors have no values, so anything that would wait for a GPU fails on them."""
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda device=None: False)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())

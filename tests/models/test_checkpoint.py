@@ -79,7 +79,7 @@ def test_bad_files_name_their_fault(tmp_path):
         ("text.pth", b"hello", "damaged"),
         ("other.safetensors", safetensors.torch.save({"x": torch.ones(1)}), "not a pointops"),
         ("newer.safetensors", described(format_version=99), "newer pointops"),
-        ("partial.safetensors", described(), "not a PoInt-Net"),
+        ("partial.safetensors", described(), "not a point-net"),
     ]
     for name, content, message in files:
         (tmp_path / name).write_bytes(content)

@@ -28,7 +28,7 @@ def test_matches_the_published_formulation_in_float64(run, weights):
 
 
 def test_absent_points_get_zeros_and_change_nothing_else(kernels):
-    model, (points, normals) = load().frozen(), inputs(70)
+    model, (points, normals) = load("point-net").frozen(), inputs(70)
     points[::7, 2], normals[::7] = torch.nan, torch.nan
     present = points[:, 2].isfinite()
     alone = kernels(model, points[present], normals[present])
@@ -40,7 +40,7 @@ def test_absent_points_get_zeros_and_change_nothing_else(kernels):
 def test_a_nan_colour_shows(kernels):
     points, normals = inputs(40)
     points[3, 4] = torch.nan
-    assert kernels(load().frozen(), points, normals).albedo.isnan().all()
+    assert kernels(load("point-net").frozen(), points, normals).albedo.isnan().all()
 
 
 def test_wrong_columns():

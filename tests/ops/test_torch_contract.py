@@ -30,6 +30,9 @@ DIFFERENTIABLE = {
     "knn with queries": lambda rows: pointops.knn(
         rows, 3, 2 * rows, offsets=thirds(rows), query_offsets=thirds(rows)
     ),
+    "neighbor_max": lambda rows: pointops.neighbor_max(
+        rows.repeat(1, 6), pointops.knn(rows, 4).indices
+    ),
     "estimate_normals": lambda rows: pointops.estimate_normals(rows, 6, offsets=thirds(rows)),
     "voxel_downsample": lambda rows: pointops.voxel_downsample(rows, 0.9),
     "backproject": lambda rows: pointops.backproject(

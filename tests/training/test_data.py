@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,8 +12,11 @@ pytest.importorskip("tensorboard")
 from pointops.io import encode_png, read_depth, read_image
 from pointops.models import Preparation, prepare
 from pointops.models.data import folder, mit, renders, shapenet, sintel
+from pointops.models.prediction import SHADING_LEVEL
 from pointops.models.training import clouds, losses
+from pointops.models.training.augment import rearranged, repainted
 from pointops.models.training.cache import Cache
+from tests.examples import exit_of
 
 
 def triples(example):
@@ -129,6 +133,36 @@ def test_renders_are_seeded_and_their_geometry_is_prepares():
             > 0.99
         )
     assert_labels_explain_the_image(renders.sources(1, "train")[0].read(), 0.02)
+
+
+def test_rendered_folders_use_the_assets_and_are_a_data_set(tmp_path):
+    open3d = pytest.importorskip("open3d")
+    (assets := tmp_path / "assets").mkdir()
+    command = ["render", "--count", 4, "--width", 48, "--height", 36, "--out"]
+    assert "no meshes" in exit_of([*command, tmp_path / "rich", "--assets", assets])
+    open3d.io.write_triangle_mesh(assets / "a.obj", open3d.geometry.TriangleMesh.create_cone())
+    cv2.imwrite(str(assets / "b.hdr"), np.ones((8, 16, 3), np.float32))
+    (assets / "c.png").write_bytes(encode_png(255 * np.tri(9, dtype=np.uint8)))
+    assert exit_of([*command, tmp_path / "rich", "--assets", assets]) == 0
+    assert exit_of([*command, tmp_path / "plain"]) == 0
+    assert "not empty" in exit_of([*command, tmp_path / "plain"])
+    rich, plain = (folder.sources(tmp_path / name, "train") for name in ("rich", "plain"))
+    assert len(rich) == 3 and not np.array_equal(rich[0].read().image, plain[0].read().image)
+    for source in rich:
+        assert_labels_explain_the_image(source.read(), 0.05)
+
+
+def test_augmented_labels_still_explain_the_colour(frames):
+    grid, mask = clouds.labelled_grid(folder.sources(frames, "train")[0].read(), Preparation())
+    before = grid[mask].split(3, 1)
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        _, color, normal, albedo, shading, light = repainted(
+            rearranged(grid[mask], rng, 1), rng
+        ).split(3, 1)
+        assert_close(albedo * shading, SHADING_LEVEL * color, rtol=0.05, atol=0)
+        assert_close((normal * light).sum(1), (before[2] * before[5]).sum(1))
+        assert not torch.allclose(albedo.sum(1), before[3].sum(1), rtol=0.01)
 
 
 def test_a_folder_needs_a_colour_space_for_16_bits(frames):

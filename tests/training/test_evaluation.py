@@ -8,7 +8,7 @@ from pointops.io import read_image
 from pointops.models.data import mit
 from pointops.models.evaluation import metrics
 from pointops.models.evaluation.scoring import BASELINES, overall, protocol_of, score
-from tests.models.test_cli import exit_of
+from tests.examples import exit_of
 
 METRICS = [metrics.mse, metrics.grosse_lmse, metrics.sintel_mse, metrics.sintel_lmse, metrics.dssim]
 
@@ -60,4 +60,9 @@ def test_the_command_writes_a_table_json_and_a_contact_sheet(frames, tmp_path, c
         f"{methods['default']['frames']['frame 3']['MSE albedo']:.2f} /" in capsys.readouterr().out
     )
     assert read_image(tmp_path / "out/contact_sheet.png").rgb.shape[0] > 6 * 200
+    command = ["evaluate", "--dataset", "folder", "--data", tmp_path, "--out", tmp_path / "out"]
+    assert exit_of([*command, "--stress"]) == 0
+    report = json.loads((tmp_path / "out/scores.json").read_text())
+    assert len({str(method["overall"]) for method in report["methods"].values()}) == 9
+    assert all(0 < angle < 180 for angle in report["light_error_degrees"].values())
     assert "needs a data folder" in exit_of(["evaluate", "--dataset", "mit"])

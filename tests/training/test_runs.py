@@ -59,6 +59,22 @@ def test_training_lowers_the_losses_and_writes_curves(settings, tmp_path):
     ).valid.all()
 
 
+def test_the_local_network_learns_and_resumes_exactly(settings, tmp_path, monkeypatch):
+    settings = [*settings, "steps=24", "checkpoint_every=20"]
+    train_run(tmp_path / "whole", "local", settings)
+    events = EventAccumulator(str(tmp_path / "whole/tensorboard")).Reload()
+    for tag in ("joint/shading", "joint/light", "joint/shader"):
+        first, *_, last = (event.value for event in events.Scalars(tag))
+        assert last < 0.8 * first
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Loop, "_validate", lambda *_: 1 / 0)
+        train_run(tmp_path / "broken", "local", settings)
+    train_run(tmp_path / "broken", None, [], resume=True)
+    assert_identical(weights(tmp_path / "broken"), weights(tmp_path / "whole"))
+    with pytest.raises(ValueError, match="recipe trains a point-net-local"):
+        train_run(tmp_path / "other", "local", [*settings, "init=point-net"])
+
+
 def test_the_albedo_stage_leaves_the_rest_untouched(settings, tmp_path):
     train_run(tmp_path / "run", None, [*settings, "init=point-net", "shading_steps=0"])
     before = load("point-net").state_dict()
@@ -235,7 +251,7 @@ def test_a_bad_sample_is_named(settings, frames, tmp_path, damage):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("steps=3", "steps: no such"),
+        ("epochs=3", "epochs: no such"),
         ("batch_size=1", "batch_size"),
         ("learning_rate=nan", "finite"),
         ("seed", "KEY=VALUE"),

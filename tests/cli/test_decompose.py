@@ -1,3 +1,4 @@
+import errno
 from pathlib import Path
 
 import cv2
@@ -5,10 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from pointops.io import encode_png, read_depth, read_image, read_intrinsics
+from pointops.io import encode_png, read_depth, read_image
 from pointops.models import decompose
-from pointops.models.cli import main
-from tests.examples import CAMERA, depth_frame
+from tests.examples import CAMERA, exit_of
 
 COMMAND = [
     "decompose",
@@ -22,27 +22,17 @@ COMMAND = [
 ]
 
 
-@pytest.fixture
-def files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rgb = torch.randint(256, (30, 40, 3), dtype=torch.uint8).numpy()
-    depth = depth_frame(30, 40).numpy()
-    Path("rgb.png").write_bytes(encode_png(rgb))
-    Path("depth.png").write_bytes(encode_png(depth))
-    np.savetxt("camera.txt", CAMERA)
-    return rgb, depth
-
-
-def exit_of(arguments):
-    with pytest.raises(SystemExit) as stop:
-        main(list(map(str, arguments)))
-    return stop.value.code
-
-
 def test_writes_pictures_and_says_how_it_read_its_inputs(files, capsys):
     assert exit_of(COMMAND) == 0
     names = {path.name for path in Path("out").iterdir()}
-    assert names == {"albedo.png", "shading.png", "normals.png", "light.png", "overview.png"}
+    assert names == {
+        "albedo.png",
+        "shading.png",
+        "normals.png",
+        "light.png",
+        "overview.png",
+        "result.json",
+    }
     assert read_image("out/albedo.png").rgb.shape == (30, 40, 3)
     said = capsys.readouterr().out
     assert "40x30, 8-bit, read as sRGB" in said and "fx=50 fy=52 cx=19.5 cy=14" in said
@@ -53,20 +43,6 @@ def test_npy_holds_the_linear_values(files):
     expected = decompose(*files, CAMERA)
     for layer in ("albedo", "shading", "normals", "light"):
         np.testing.assert_array_equal(np.load(f"out/{layer}.npy"), getattr(expected, layer))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "50 0 19.5\n0 52 14\n0 0 1",
-        "\ufeff# camera\r\n50, 0, 19.5\r\n0, 52, 14\r\n0, 0, 1\r\n\r\n",
-        "[[5e1 0. 19.5]\n [0. 52. 14.]\n [0. 0. 1.]]",
-        "50\t52\t19.5\t14",
-    ],
-)
-def test_intrinsics_as_people_save_them(tmp_path, text):
-    (tmp_path / "camera.txt").write_bytes(text.encode())
-    np.testing.assert_array_equal(read_intrinsics(tmp_path / "camera.txt"), CAMERA)
 
 
 def cut(extension, keep_end=0):
@@ -97,7 +73,7 @@ def cut(extension, keep_end=0):
         ("camera.txt", lambda: b"50 0 19.5", "found 3 numbers"),
         ("camera.txt", lambda: b"50 0 0 0 52 0 19.5 14 1", "transposed"),
         ("camera.txt", lambda: b"500 500 320 240", "another size"),
-        ("camera.txt", lambda: Path("rgb.png").read_bytes(), "expected only the numbers"),
+        ("camera.txt", lambda: Path("rgb.png").read_bytes(), "not a text file"),
         ("out", lambda: b"", "out: File exists"),
     ],
 )
@@ -109,10 +85,34 @@ def test_a_bad_file_gets_one_line(files, capfd, name, content, message):
     assert not Path("out").is_dir()
 
 
-def test_replaces_an_earlier_result_but_no_other_picture(files):
-    assert exit_of(COMMAND) == exit_of(COMMAND) == 0
-    Path("out/overview.png").unlink()
-    assert "not an earlier result" in exit_of(COMMAND)
+def test_replaces_its_own_earlier_result_but_no_other_file(files):
+    assert exit_of(COMMAND) == exit_of([*COMMAND, "--format", "ply"]) == 0
+    assert not Path("out/albedo.png").exists()
+    Path("out/light.png").write_text("mine")
+    assert "not an earlier result" in exit_of([*COMMAND, "--overwrite"])
+    Path("rgb.png").write_bytes(encode_png(files[0][::-1]))
+    assert "another input" in exit_of([*COMMAND, "--format", "ply"])
+    assert exit_of([*COMMAND, "--format", "ply", "--overwrite"]) == 0
+    assert Path("out/light.png").read_text() == "mine"
+
+
+def test_a_full_disk_gets_one_line_and_a_rerun_mends_it(files, monkeypatch):
+    writes = []
+
+    def sync(descriptor):
+        writes.append(descriptor)
+        if len(writes) == 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", sync)
+    assert exit_of(COMMAND) == "error: out/shading.png: No space left on device"
+    assert {path.name for path in Path("out").iterdir()} == {"result.json", "albedo.png"}
+    assert exit_of(COMMAND) == 0
+
+
+def test_a_damaged_checkpoint_and_a_missing_depth_get_one_line(files):
+    assert "damaged" in exit_of([*COMMAND, "--model", "camera.txt"])
+    assert "--depth or --estimate-depth" in exit_of("decompose rgb.png --out out")
 
 
 def test_never_replaces_an_input(files):

@@ -1,0 +1,14 @@
+"""Which exceptions are the user's to mend, and the one line that each gets."""
+
+
+def message_of(error: Exception) -> str:
+    """Raises `error` again if it is a fault of the program's own."""
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if isinstance(error, ValueError | FloatingPointError):
+        return str(error)
+    if isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("can't allocate memory", "out of memory")
+    ):
+        return "not enough memory for an input of this size"
+    raise error

@@ -1,0 +1,156 @@
+"""The input of `decompose`, `relight` and `view`: its options, reading it, and decomposing it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+from typer import Option
+
+from pointops import io, models
+from pointops.models import pictures
+from pointops.models.checkpoint import Model
+from pointops.models.cli import options
+from pointops.models.cli.extras import needs_extra
+from pointops.models.cli.quiet import quietly
+from pointops.models.frame import check_color_space, default_intrinsics
+from pointops.models.monocular import DEFAULT_MODEL, estimate_depth, load_estimator
+from pointops.models.network import choose_network, preparation_of
+
+Data = io.FrameData | io.CloudData
+
+
+@dataclass(frozen=True)
+class Settings:
+    depth: Annotated[
+        Path | None, Option(help="Depth that is aligned with the image, in any unit.")
+    ] = None
+    intrinsics: Annotated[str | None, Option(help="A camera file, or fx,fy,cx,cy.")] = None
+    color_space: Annotated[
+        options.ColorSpace | None, Option(help="Needed for 16-bit and most float colours.")
+    ] = None
+    depth_kind: Annotated[
+        Literal["depth", "disparity", "inverse", "relative"] | None,
+        Option(help="What --depth holds. relative is inverse depth of unknown scale and shift."),
+    ] = None
+    aligned_to: Annotated[
+        Literal["stored", "upright"] | None,
+        Option(help="Which pixels of a photo with an EXIF rotation the depth goes with."),
+    ] = None
+    estimate_depth: Annotated[
+        bool, Option("--estimate-depth", help="Get depth from the image, with --depth-model.")
+    ] = False
+    depth_model: Annotated[
+        str, Option(help="A Depth Anything or DPT model: a hub name or a folder.")
+    ] = DEFAULT_MODEL
+    depth_range: Annotated[
+        float, Option(help="Far over near, for relative and estimated depth.")
+    ] = io.DEPTH_RANGE
+    viewpoint: options.ViewpointOption = None
+    columns: options.ColumnsOption = None
+    model: options.ModelOption = "default"
+    device: options.DeviceOption = None
+
+
+def is_cloud(source: Path) -> bool:
+    return source.suffix.lower() in io.CLOUD_SUFFIXES
+
+
+def load_networks(settings: Settings) -> Model:
+    """A fault here is not any one input's."""
+    network, device = choose_network(settings.model, settings.device, None)
+    preparation_of(network)
+    if settings.estimate_depth:
+        with needs_extra("depth"):
+            load_estimator(settings.depth_model, device)
+    return network
+
+
+def read_cloud(source: Path, viewpoint: str | None, columns: int | None) -> io.CloudData:
+    given, cloud = options.parse_triple(viewpoint, "--viewpoint"), io.read_cloud(source, columns)
+    return cloud if given is None else cloud._replace(viewpoint=np.array(given))
+
+
+def read(source: Path, settings: Settings) -> Data:
+    if is_cloud(source):
+        if settings.depth or settings.intrinsics or settings.estimate_depth:
+            raise ValueError(f"{source} is a cloud, which takes neither depth nor intrinsics")
+        cloud = read_cloud(source, settings.viewpoint, settings.columns)
+        if cloud.rgb is None:
+            raise ValueError(f"{source}: has no colours; `pointops normals` needs only positions")
+        return cloud
+    if bool(settings.depth) == settings.estimate_depth:
+        raise ValueError(f"{source}: give either --depth or --estimate-depth")
+    with quietly(source):
+        return io.read_frame(
+            source,
+            settings.depth,
+            settings.intrinsics,
+            color_space=settings.color_space,
+            depth_kind=settings.depth_kind,
+            depth_range=settings.depth_range,
+            aligned_to=settings.aligned_to,
+        )
+
+
+def decompose(data: Data, settings: Settings, network: Model) -> models.Decomposition:
+    if isinstance(data, io.CloudData):
+        assert data.rgb is not None
+        space = settings.color_space or ("srgb" if data.rgb.dtype == np.uint8 else None)
+        check_color_space(space, torch.from_numpy(data.rgb).dtype)
+        points = np.hstack([data.xyz, pictures.unit_scaled(data.rgb)])
+        return models.decompose_cloud(
+            points, color_space=space, viewpoint=data.viewpoint, model=network
+        )
+    if data.depth is None:
+        device = next(network.parameters()).device
+        depth = estimate_depth(
+            picture_of(data, settings),
+            settings.depth_model,
+            depth_range=settings.depth_range,
+            device=device,
+        )
+        data = data._replace(depth=depth)
+    return models.decompose(**data._asdict(), model=network)
+
+
+def picture_of(data: Data, settings: Settings) -> np.ndarray:
+    """The input's colours as 8-bit sRGB."""
+    assert data.rgb is not None
+    space = data.color_space if isinstance(data, io.FrameData) else settings.color_space
+    return pictures.of_image(data.rgb, space != "linear")
+
+
+def describe(data: Data, settings: Settings, valid: np.ndarray) -> list[str]:
+    """How the input was understood, with whatever was assumed."""
+    if isinstance(data, io.CloudData):
+        return describe_cloud(data, int(valid.sum()))
+    height, width = data.rgb.shape[:2]
+    camera = default_intrinsics(height, width) if data.intrinsics is None else data.intrinsics
+    (fx, _, cx), (_, fy, cy), _ = camera.tolist()
+    depth = f"estimated by {settings.depth_model}"
+    if data.depth is not None:
+        measured = data.depth[valid]
+        holes = 1 - len(measured) / (valid.size if data.mask is None else data.mask.sum())
+        depth = (
+            f"{measured.min():g} to {measured.max():g} in its own unit, {holes:.1%} holes filled"
+        )
+    space = "linear" if data.color_space == "linear" else "sRGB"
+    return [
+        f"image       {width}x{height}, {8 * data.rgb.itemsize}-bit, read as {space}"
+        + ("" if data.mask is None else ", alpha as a mask"),
+        f"depth       {depth}",
+        f"intrinsics  fx={fx:g} fy={fy:g} cx={cx:g} cy={cy:g}"
+        + (" (assumed: none were given)" if data.intrinsics is None else ""),
+    ]
+
+
+def describe_cloud(cloud: io.CloudData, present: int) -> list[str]:
+    viewpoint = "0,0,0 (assumed: for a scan in world coordinates, give --viewpoint)"
+    if cloud.viewpoint is not None:
+        viewpoint = ",".join(f"{x:g}" for x in cloud.viewpoint)
+    return [
+        f"cloud       {len(cloud.xyz):,} points, {len(cloud.xyz) - present:,} without a position",
+        f"viewpoint   {viewpoint}",
+    ]

@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+from typer import Argument, Option
+
+import pointops
+from pointops.io import encode_ply, write_atomically
+from pointops.models import pictures
+from pointops.models.cli import inputs, options
+from pointops.models.cli.results import require_new_file
+from pointops.models.network import resolve_device
+
+
+def normals(
+    source: Annotated[Path, Argument(help="A PLY, PCD or .bin cloud.")],
+    out: Annotated[Path, Option(help="The PLY file to write.")],
+    k: Annotated[int, Option(min=3, help="Neighbours for each normal.")] = 16,
+    viewpoint: options.ViewpointOption = None,
+    columns: options.ColumnsOption = None,
+    device: options.DeviceOption = None,
+    overwrite: options.OverwriteOption = False,
+) -> None:
+    """Give a cloud normals that face its viewpoint."""
+    require_new_file(out, (".ply",), [source], overwrite)
+    cloud = inputs.read_cloud(source, viewpoint, columns)
+    points = torch.from_numpy(cloud.xyz).to(resolve_device(device))
+    found = pointops.estimate_normals(points, min(k, len(points)), viewpoint=cloud.viewpoint)
+    groups = {"nx_ny_nz": found.float().cpu().numpy()}
+    if cloud.rgb is not None:
+        groups["red_green_blue"] = pictures.of_image(cloud.rgb, True)
+    write_atomically(out, encode_ply(cloud.xyz, **groups))
+    present = int(np.isfinite(cloud.xyz).all(1).sum())
+    print(*inputs.describe_cloud(cloud, present), f"wrote       {out}", sep="\n")

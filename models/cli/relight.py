@@ -1,0 +1,98 @@
+import io
+from pathlib import Path
+from typing import Annotated, Any
+
+import cv2
+import numpy as np
+import PIL.Image
+from rich.progress import track
+from typer import Argument, Option
+
+from pointops import models
+from pointops.io import encode_png, write_atomically
+from pointops.models import pictures
+from pointops.models.cli import inputs
+from pointops.models.cli.options import OverwriteOption, parse_triple, with_options_of
+from pointops.models.cli.results import encode_layer, require_new_file
+from pointops.models.relighting import grey_sphere
+
+_SWEEP_FRAMES, _FRAME_MILLISECONDS = 36, 80
+_SWEEP_SIDE = 960  # an animation is held in memory
+_SPHERE_SHARE = 6  # the shorter side over the sphere's
+
+
+@with_options_of(inputs.Settings)
+def relight(
+    source: Annotated[Path, Argument(help="An image or a cloud.")],
+    out: Annotated[Path, Option(help="A .png or .ply file; for --sweep, .gif or .webp.")],
+    settings: inputs.Settings,
+    direction: Annotated[
+        str | None,
+        Option(metavar="X,Y,Z", help="Toward the light. In a frame: right, down, forward."),
+    ] = None,
+    position: Annotated[
+        str | None, Option(metavar="X,Y,Z", help="Of the light, in the input's unit.")
+    ] = None,
+    color: Annotated[str, Option(metavar="R,G,B", help="Of the light, linear.")] = "1,1,1",
+    strength: Annotated[float, Option(help="1 is about as bright as the original.")] = 1.0,
+    sweep: Annotated[
+        bool, Option("--sweep", help="Animate a light that circles the camera.")
+    ] = False,
+    sphere: Annotated[bool, Option(help="Show the light on a grey ball in a corner.")] = True,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Show a frame or a cloud under a new light."""
+    if sweep + bool(direction) + bool(position) != 1:
+        raise ValueError("give one of --direction, --position and --sweep")
+    if sweep and inputs.is_cloud(source):
+        raise ValueError("--sweep needs a frame; to move the light on a cloud, use `pointops view`")
+    kinds = (".ply",) if inputs.is_cloud(source) else (".png", ".ply")
+    files = [source, settings.depth, settings.intrinsics, settings.model]
+    require_new_file(out, (".gif", ".webp") if sweep else kinds, files, overwrite)
+    toward, place = parse_triple(direction, "--direction"), parse_triple(position, "--position")
+    light: dict[str, Any] = {"color": parse_triple(color, "--color"), "strength": strength}
+
+    data = inputs.read(source, settings)
+    light["model"] = inputs.load_networks(settings)
+    result = inputs.decompose(data, settings, light["model"])
+    # Every light is shown at the original's exposure, so that its strength shows.
+    is_srgb = getattr(data, "color_space", settings.color_space) != "linear"
+    white = 1 if is_srgb else pictures.white_level((result.albedo * result.shading).cpu().numpy())
+
+    def picture(toward: Any, place: Any, longest: int | None = None) -> np.ndarray:
+        linear = models.relight(result, direction=toward, position=place, **light).cpu().numpy()
+        if longest and (scale := longest / max(linear.shape)) < 1:
+            size = [max(round(scale * side), 1) for side in linear.shape[1::-1]]
+            linear = cv2.resize(linear, size, interpolation=cv2.INTER_AREA)
+        linear /= white
+        if sphere and (side := min(linear.shape[:2]) // _SPHERE_SHARE):
+            center = result.points[result.valid].median(0).values.cpu().numpy()
+            ball = grey_sphere(place - center if toward is None else toward, side, **light)
+            linear[-side:, -side:] = ball.cpu().numpy()
+        return pictures.to_srgb(linear)
+
+    if sweep:
+        angles = np.linspace(0, 2 * np.pi, _SWEEP_FRAMES, endpoint=False)
+        frames = [
+            picture([np.cos(angle), np.sin(angle), -0.8], None, _SWEEP_SIDE)
+            for angle in track(angles, "Relighting", transient=True)
+        ]
+        content = _animation(frames, out.suffix[1:])
+    elif out.suffix.lower() == ".ply":
+        linear = models.relight(result, direction=toward, position=place, **light).cpu().numpy()
+        content = encode_layer(result.cpu(), linear, pictures.to_srgb(linear / white))
+    else:
+        content = encode_png(picture(toward, place))
+    write_atomically(out, content)
+    print(
+        *inputs.describe(data, settings, result.valid.cpu().numpy()), f"wrote       {out}", sep="\n"
+    )
+
+
+def _animation(frames: list[np.ndarray], format: str) -> bytes:
+    first, *rest = map(PIL.Image.fromarray, frames)
+    buffer = io.BytesIO()
+    first.save(
+        buffer, format, save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0
+    )
+    return buffer.getvalue()

@@ -1,0 +1,153 @@
+"""A folder of results, with a record of the input that they came from."""
+
+import dataclasses
+import hashlib
+import io
+import json
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointops.io import encode_ply, encode_png, write_atomically
+from pointops.models import Decomposition, pictures
+from pointops.models.checkpoint import SHIPPED
+from pointops.models.cli.inputs import Settings, is_cloud
+
+
+class Format(StrEnum):
+    png = "png"
+    npy = "npy"
+    ply = "ply"
+
+
+_LAYERS = ("albedo", "shading", "normals", "light")
+_RECORD, _OVERVIEW = "result.json", "overview.png"
+
+
+class ResultFolder:
+    """Only files that the record lists are ever replaced, and only for the same image or cloud."""
+
+    def __init__(self, folder: Path, source: Path, settings: Settings, kind: Format | None) -> None:
+        self.folder = folder
+        self._format = kind or (Format.ply if is_cloud(source) else Format.png)
+        if is_cloud(source) and self._format is Format.png:
+            raise ValueError(f"{source} is a cloud, so its --format is ply or npy")
+        layers = _LAYERS[:2] if self._format is Format.ply else _LAYERS
+        self.names = [f"{layer}.{self._format}" for layer in layers]
+        self.names += [_OVERVIEW] * (not is_cloud(source))
+        files = {
+            "depth": settings.depth,
+            "intrinsics": settings.intrinsics,
+            "model": SHIPPED.get(settings.model, settings.model),
+        }
+        files = {key: path for key, path in files.items() if path and os.path.isfile(path)}
+        self._inputs = [source, *files.values()]
+        self._record = {
+            "input": source.name,
+            "sha256": _digest(source),
+            "settings": dataclasses.asdict(dataclasses.replace(settings, device=None, depth=None))
+            | {key: _digest(path) for key, path in files.items()},
+            "files": self.names,
+        }
+
+    def is_finished(self) -> bool:
+        return self._earlier() == self._record | {"finished": True} and all(
+            (self.folder / name).is_file() for name in self.names
+        )
+
+    def require_free(self, overwrite: bool) -> None:
+        earlier = self._earlier()
+        if earlier and not overwrite and earlier["sha256"] != self._record["sha256"]:
+            raise ValueError(
+                f"{self.folder} holds the result of another input ({earlier['input']!r} as it was "
+                "then); choose another --out, or add --overwrite"
+            )
+        owned = [*earlier["files"], _RECORD] if earlier else []
+        for name in [*self.names, _RECORD, *self._stale(earlier)]:
+            refuse_to_replace(self.folder / name, self._inputs)
+            if name not in owned and os.path.lexists(self.folder / name):
+                raise ValueError(
+                    f"{self.folder / name} is not an earlier result; choose another --out"
+                )
+
+    def write(self, result: Decomposition, image: np.ndarray) -> None:
+        """The record goes first, so that a killed run's files are known to be its own."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for name in self._stale(self._earlier()):
+            (self.folder / name).unlink(missing_ok=True)
+        self._write_record(finished=False)
+        shown = pictures.of_decomposition(result)
+        for name in self.names:
+            write_atomically(self.folder / name, self._encode(name, result, shown, image))
+        self._write_record(finished=True)
+
+    def _encode(
+        self, name: str, result: Decomposition, shown: dict[str, np.ndarray], image: np.ndarray
+    ) -> bytes:
+        layer = Path(name).stem
+        if name == _OVERVIEW:
+            depth = pictures.of_depth(result.points[..., 2].numpy(), result.valid.numpy())
+            panels = {"image": image, "depth": depth, **shown}
+            order = ("image", "albedo", "shading", "depth", "normals", "light")
+            return encode_png(pictures.labelled_grid([(key, panels[key]) for key in order], 3))
+        if self._format is Format.png:
+            return encode_png(shown[layer])
+        if self._format is Format.ply:
+            return encode_layer(result, getattr(result, layer).numpy(), shown[layer])
+        buffer = io.BytesIO()
+        np.save(buffer, getattr(result, layer).numpy())
+        return buffer.getvalue()
+
+    def _stale(self, earlier: dict[str, Any] | None) -> set[str]:
+        """An earlier result's files in another format."""
+        possible = {_OVERVIEW, *(f"{layer}.{kind}" for layer in _LAYERS for kind in Format)}
+        return {name for name in possible - {*self.names} if earlier and name in earlier["files"]}
+
+    def _earlier(self) -> dict[str, Any] | None:
+        try:
+            record = json.loads((self.folder / _RECORD).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+        is_ours = isinstance(record, dict) and record.keys() >= self._record.keys()
+        return record if is_ours and isinstance(record["files"], list) else None
+
+    def _write_record(self, finished: bool) -> None:
+        record = json.dumps(self._record | {"finished": finished}, indent=1)
+        write_atomically(self.folder / _RECORD, record.encode())
+
+
+def encode_layer(result: Decomposition, linear: np.ndarray, picture: np.ndarray) -> bytes:
+    """A PLY file of all a cloud's points, or of a frame's measured ones."""
+    valid, points, normals = (x.numpy() for x in (result.valid, result.points, result.normals))
+    rows: Any = valid if valid.ndim == 2 else slice(None)
+    return encode_ply(
+        np.where(valid[..., None], points, np.nan)[rows],
+        nx_ny_nz=normals[rows],
+        red_green_blue=picture[rows],
+        linearR_linearG_linearB=linear[rows],
+    )
+
+
+def refuse_to_replace(target: Path, inputs: list[Any]) -> None:
+    if target.exists() and any(p and os.path.exists(p) and target.samefile(p) for p in inputs):
+        raise ValueError(f"{target} is an input and would be replaced; choose another --out")
+
+
+def require_new_file(
+    target: Path, suffixes: tuple[str, ...], inputs: list[Any], overwrite: bool
+) -> None:
+    """For the commands that write one file."""
+    if target.suffix.lower() not in suffixes:
+        raise ValueError(f"--out must end in {' or '.join(suffixes)}, got {target}")
+    refuse_to_replace(target, inputs)
+    if os.path.lexists(target) and not overwrite:
+        raise ValueError(f"{target} exists; choose another --out, or add --overwrite")
+    target.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _digest(path: Any) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,36 @@
+import contextlib
+import threading
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pointops.models.cli import inputs
+from pointops.models.cli.extras import needs_extra
+from pointops.models.cli.options import with_options_of
+
+
+@with_options_of(inputs.Settings)
+def view(
+    source: Annotated[Path, Argument(help="An image or a cloud.")],
+    settings: inputs.Settings,
+    port: Annotated[int, Option(min=1, max=65535, help="Or the next free one.")] = 8080,
+    browser: Annotated[bool, Option(help="Open the page.")] = True,
+) -> None:
+    """Orbit a decomposed frame or cloud in the browser, and drag the light."""
+    import webbrowser
+
+    with needs_extra("view"):
+        from pointops.models.viewer import Viewer
+
+    data = inputs.read(source, settings)
+    network = inputs.load_networks(settings)
+    result = inputs.decompose(data, settings, network)
+    viewer = Viewer(result, inputs.picture_of(data, settings), network, port)
+    print(*inputs.describe(data, settings, result.valid.cpu().numpy()), sep="\n")
+    print(f"Open {viewer.address} (Ctrl-C stops it)", flush=True)
+    if browser:
+        webbrowser.open(viewer.address)
+    with contextlib.suppress(KeyboardInterrupt):
+        threading.Event().wait()
+    viewer.stop()

@@ -1,0 +1,68 @@
+"""A decomposed frame or cloud under a new light."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pointops.models.decomposition import Decomposition
+from pointops.models.frame import as_triple
+from pointops.models.network import ModelChoice, choose_network, fastest_precision
+from pointops.models.prediction import SHADING_LEVEL
+from pointops.models.statistics import brightness, sample_rows
+
+
+@torch.no_grad()
+def relight(
+    decomposition: Decomposition,
+    *,
+    direction: Any = None,
+    position: Any = None,
+    color: Any = None,
+    strength: float = 1.0,
+    model: ModelChoice = "default",
+) -> Tensor:
+    """Linear colours in the shape of the albedo, shaded by the `model`'s learned shader.
+
+    Give the `direction` toward a distant light, or the `position` of a near one, in the coordinates
+    and unit of `decomposition.points`; with neither, the estimated light stays. `color` is linear
+    RGB. At `strength` 1 the light is about as bright as the original. No shadows are cast.
+    """
+    albedo, shading, normals, light, _, points, view = decomposition
+    if direction is not None and position is not None:
+        raise ValueError("give the light a direction or a position, not both")
+    if not 0 <= strength < float("inf"):
+        raise ValueError(f"strength must be finite and not negative, got {strength}")
+    if direction is not None:
+        light = as_triple(direction, "direction", normals)
+        if not light.any():
+            raise ValueError("direction must not be zero")
+    elif position is not None:
+        light = as_triple(position, "position", points) - points
+    tint = as_triple([1, 1, 1] if color is None else color, "color", albedo)
+    if (tint < 0).any():
+        raise ValueError(f"color must not be negative, got {tint.tolist()}")
+
+    network, _ = choose_network(model, albedo.device, None)
+    light = F.normalize(light, dim=-1, eps=1e-30).expand_as(normals)
+    light, normals = (x.to(view.dtype).reshape(-1, 3) @ view.T for x in (light, normals))
+    mask = normals.any(1)
+    with fastest_precision(normals):
+        relit = network.shade_with(light, normals, mask).clamp(min=0)
+    exposure = brightness(shading.reshape(-1, 3)[sample_rows(mask)]) / SHADING_LEVEL
+    return albedo * relit.reshape(albedo.shape) * (tint * (strength * exposure))
+
+
+def grey_sphere(direction: Any, side: int, model: ModelChoice = "default", **light: Any) -> Tensor:
+    """A (side, side, 3) matte ball on black that shows a light. `light` is as for `relight`."""
+    network, device = choose_network(model, None, None)
+    axis = (torch.arange(side, device=device) + 0.5) * (2 / side) - 1
+    y, x = torch.meshgrid(axis, axis, indexing="ij")
+    inside = x * x + y * y < 1
+    normals = torch.stack([x, y, -(1 - x * x - y * y).sqrt()], -1).where(inside[..., None], 0)
+    albedo, shading = torch.full_like(normals, 0.6), torch.full_like(normals, SHADING_LEVEL)
+    ball = Decomposition(
+        albedo, shading, normals, normals, inside, normals, torch.eye(3, device=device)
+    )
+    return relight(ball, direction=direction, model=network, **light)

@@ -1,0 +1,133 @@
+"""Point clouds: PLY, PCD and headerless float32 rows."""
+
+import io
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MAX_POINTS = 1_000_000_000
+CLOUD_SUFFIXES = (".ply", ".pcd", ".bin")
+_LONGEST_HEADER = 1 << 16
+_LZF_RATIO = 90  # its longest run takes 3 bytes for 264
+_PLY_COLORS = [
+    [f"{prefix}{name}" for name in ("red", "green", "blue")] for prefix in ("", "diffuse_")
+]
+_PLY_TYPES = {"u1": "uchar", "f4": "float", "f8": "double"}
+
+
+class CloudData(NamedTuple):
+    xyz: np.ndarray  # (N, 3) float32 or float64, in the file's order, with any NaN rows
+    rgb: np.ndarray | None  # (N, 3) uint8, uint16 or float
+    viewpoint: np.ndarray | None
+
+
+def read_cloud(path: str | os.PathLike[str], columns: int | None = None) -> CloudData:
+    """A .bin file needs its number of `columns`: xyz first, and then RGB if there are six."""
+    path = Path(path)
+    with path.open("rb") as file:
+        header = file.read(_LONGEST_HEADER)
+    if path.suffix.lower() == ".bin":
+        return _read_rows(path, columns)
+    is_ply = header.startswith(b"ply")
+    claim = re.search(rb"(?m)^(?:element +vertex|POINTS) +(\d{1,30})", header)
+    if not claim:
+        raise ValueError(f"{path}: damaged, or not a PLY or PCD file")
+    count = int(claim[1])
+    _require_plausible(path, count, _LZF_RATIO if b"DATA binary_compressed" in header else 1)
+    try:
+        cloud = _read_ply(path) if is_ply else _read_pcd(path, b"DATA ascii" in header)
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # the libraries raise all kinds
+        also = ", or mixes faces of different sizes" if is_ply else ""
+        raise ValueError(f"{path}: damaged, cut short or without x, y, z{also}") from error
+    if cloud.xyz.shape != (count, 3):
+        raise ValueError(f"{path}: cut short, with {len(cloud.xyz):,} of its {count:,} points")
+    return cloud
+
+
+def encode_ply(xyz: np.ndarray, **groups: np.ndarray) -> bytes:
+    """Binary PLY. A group's name lists its properties, as in `nx_ny_nz=normals`."""
+    columns = {
+        name: column
+        for names, values in {"x_y_z": xyz, **groups}.items()
+        for name, column in zip(names.split("_"), values.T, strict=True)
+    }
+    rows = np.rec.fromarrays(
+        list(columns.values()), [(name, x.dtype) for name, x in columns.items()]
+    )
+    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(xyz)}"]
+    lines += [f"property {_PLY_TYPES[x.dtype.str[1:]]} {name}" for name, x in columns.items()]
+    return "\n".join([*lines, "end_header\n"]).encode() + rows.tobytes()
+
+
+def _require_plausible(path: Path, count: int, compression: int) -> None:
+    if count > MAX_POINTS:
+        raise ValueError(f"{path}: claims {count:,} points, above the limit of {MAX_POINTS:,}")
+    if count == 0:
+        raise ValueError(f"{path}: has no points")
+    if 3 * count > compression * path.stat().st_size:
+        raise ValueError(f"{path}: cut short; it is too small for its {count:,} points")
+
+
+def _read_rows(path: Path, columns: int | None) -> CloudData:
+    if columns is None or columns < 3:
+        raise ValueError(
+            f"{path}: has no header; give its float32 values a point with --columns "
+            "(4 for KITTI, 6 for xyz and RGB)"
+        )
+    count, rest = divmod(path.stat().st_size, 4 * columns)
+    if rest:
+        raise ValueError(f"{path}: cut short, or not rows of {columns} float32 values")
+    _require_plausible(path, count, 1)
+    rows = np.fromfile(path, "<f4").reshape(-1, columns)
+    return CloudData(rows[:, :3], _as_color(rows[:, 3:]) if columns == 6 else None, None)
+
+
+def _read_ply(path: Path) -> CloudData:
+    from trimesh.exchange.ply import load_ply
+
+    with path.open("rb") as file:
+        vertex = load_ply(file, fix_texture=False, skip_materials=True)["metadata"]["_ply_raw"][
+            "vertex"
+        ]
+    colors = [
+        names for names in [*_PLY_COLORS, list("rgb")] if set(names) <= set(vertex["properties"])
+    ]
+    rgb = _as_color(_columns(vertex["data"], colors[0])) if colors else None
+    return CloudData(_positions(vertex["data"]), rgb, None)
+
+
+def _read_pcd(path: Path, is_text: bool) -> CloudData:
+    import pypcd4
+
+    data: Any = path.read_bytes()
+    if is_text:  # the library wants single spaces
+        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+    cloud = pypcd4.PointCloud.from_fileobj(io.BytesIO(data))  # type: ignore[arg-type]
+    rows, rgb = np.atleast_1d(cloud.pc_data), None
+    for name in {"rgb", "rgba"} & set(cloud.fields):  # B, G, R, A in the bytes of one number
+        packed = np.ascontiguousarray(rows[name])
+        if is_text and packed.dtype.kind == "f" and (packed >= 1).any():
+            raise ValueError("colours were written as integers into a float field")
+        rgb = packed.view(np.uint8).reshape(len(rows), 4)[:, 2::-1].copy()
+    return CloudData(_positions(rows), rgb, np.array(cloud.metadata.viewpoint[:3]))
+
+
+def _columns(rows: Any, names: list[str]) -> np.ndarray:
+    values = np.stack([np.ravel(rows[name]) for name in names], 1)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _positions(rows: Any) -> np.ndarray:
+    xyz = _columns(rows, list("xyz"))
+    return xyz if xyz.dtype == np.float32 else xyz.astype(np.float64, copy=False)
+
+
+def _as_color(values: np.ndarray) -> np.ndarray:
+    """Whole numbers up to 255 are 8-bit colour, whatever type holds them."""
+    is_8_bit = values.min() >= 0 and 1 < values.max() <= 255 and (values % 1 == 0).all()
+    return values.astype(np.uint8) if is_8_bit else values

@@ -1,0 +1,150 @@
+"""An image, its depth and its camera, made to agree with each other or declined."""
+
+import os
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from pointops.camera import scale_intrinsics
+from pointops.io.depth_kinds import DEPTH_RANGE, DepthKind, as_depth, measured, resized_depth
+from pointops.io.images import Image, read_depth, read_image
+from pointops.io.intrinsics import Camera, read_camera
+
+File = str | os.PathLike[str]
+Alignment = Literal["stored", "upright"]
+
+
+class FrameData(NamedTuple):
+    """The arguments of `decompose`, by name. The image is upright, and the depth is of its size."""
+
+    rgb: np.ndarray
+    depth: np.ndarray | None
+    intrinsics: np.ndarray | None
+    color_space: str | None
+    mask: np.ndarray | None
+
+
+def read_frame(
+    image: File,
+    depth: File | None = None,
+    intrinsics: File | None = None,
+    *,
+    color_space: str | None = None,
+    depth_kind: DepthKind | None = None,
+    depth_range: float = DEPTH_RANGE,
+    aligned_to: Alignment | None = None,
+) -> FrameData:
+    """docs/files.md lists the formats.
+
+    For a photo with an EXIF rotation, `aligned_to` says whether depth and intrinsics go with its
+    "stored" pixels or its "upright" ones. It is needed only where their shapes do not tell.
+    """
+    photo = read_image(image)
+    camera = read_camera(intrinsics) if intrinsics else None
+    values = None
+    if depth is not None:
+        kind = depth_kind or _evident_kind(Path(depth), camera)
+        values = as_depth(
+            read_depth(depth, allow_8_bits=kind == "relative"), kind, camera, depth_range
+        )
+        if not measured(values).any():
+            raise ValueError(f"{depth}: has no measured pixel")
+
+    turn = photo.orientation
+    if (aligned_to or _evident_alignment(image, photo, values, camera)) == "upright":
+        photo, turn = _upright_image(photo), 1
+    height, width = shape = photo.rgb.shape[:2]
+    if values is not None and not _same_aspect(values.shape, shape):
+        raise ValueError(
+            f"{depth} is {values.shape[1]}x{values.shape[0]} but {image} is {width}x{height}; "
+            "with another aspect ratio it cannot be aligned, so register the depth to the image"
+        )
+    matrix = camera and _fitted(intrinsics, camera, shape, None if values is None else values.shape)
+    if values is not None and values.shape != shape:
+        values = resized_depth(values, height, width)
+    photo = _upright_image(photo._replace(orientation=turn))
+    return FrameData(
+        photo.rgb,
+        None if values is None else _upright(values, turn),
+        None if matrix is None else _upright_matrix(matrix, shape, turn),
+        color_space or photo.color_space,
+        photo.mask,
+    )
+
+
+def _evident_kind(path: Path, camera: Camera | None) -> DepthKind:
+    name = path.name.lower()
+    if "disp" not in name and not name.endswith(".pfm"):
+        return "depth"
+    if camera and camera.stereo and "depth" not in name:
+        return "disparity"
+    raise ValueError(f"{path}: may hold depth or disparity; say which with --depth-kind")
+
+
+def _evident_alignment(
+    image: File, photo: Image, depth: np.ndarray | None, camera: Camera | None
+) -> Alignment:
+    if photo.orientation == 1 or (depth is None and camera is None):
+        return "stored"
+    stored = photo.rgb.shape[:2]
+    if photo.orientation > 4:  # a quarter turn
+        if depth is not None:
+            fits = [_same_aspect(depth.shape, shape) for shape in (stored, stored[::-1])]
+        else:
+            assert camera is not None
+            fits = [not camera.misfit(shape) for shape in (stored, stored[::-1])]
+        if not all(fits):
+            return "upright" if fits[1] else "stored"
+    raise ValueError(
+        f"{image} has an EXIF rotation; say whether depth and intrinsics go with its stored pixels "
+        "(as from a sensor) or with the upright picture: --aligned-to stored or upright"
+    )
+
+
+def _same_aspect(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """To within the rounding of the smaller one's sides. Nearly the same size means a crop."""
+    small, large = sorted((first[:2], second[:2]))
+    if small != large and large[0] < 1.05 * small[0]:
+        return False
+    return abs(small[0] * large[1] - small[1] * large[0]) <= max(large)
+
+
+def _fitted(
+    source: object, camera: Camera, shape: tuple[int, ...], depth_shape: tuple[int, ...] | None
+) -> np.ndarray:
+    """The image's matrix, which may have been given for the depth's size."""
+    if not (reason := camera.misfit(shape)):
+        return camera.matrix
+    if depth_shape is None or camera.misfit(depth_shape):
+        raise ValueError(f"{source}: {reason}")
+    factors = shape[1] / depth_shape[1], shape[0] / depth_shape[0]
+    return scale_intrinsics(camera.matrix, *factors).numpy()
+
+
+def _flips(orientation: int) -> tuple[bool, bool]:
+    """EXIF's turns are a transposition, from 5 on, and then these flips of x and y."""
+    return orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)
+
+
+def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
+    values = values.swapaxes(0, 1) if orientation > 4 else values
+    x, y = (-1 if flip else 1 for flip in _flips(orientation))
+    return np.ascontiguousarray(values[::y, ::x])
+
+
+def _upright_image(photo: Image) -> Image:
+    mask = None if photo.mask is None else _upright(photo.mask, photo.orientation)
+    return Image(_upright(photo.rgb, photo.orientation), mask, photo.color_space, 1)
+
+
+def _upright_matrix(matrix: np.ndarray, shape: tuple[int, ...], orientation: int) -> np.ndarray:
+    if orientation == 1:
+        return matrix
+    axes = [
+        (matrix[i, i], matrix[i, 2], shape[1 - i]) for i in ((1, 0) if orientation > 4 else (0, 1))
+    ]
+    turned = np.eye(3)
+    for i, ((focal, center, size), flip) in enumerate(zip(axes, _flips(orientation), strict=True)):
+        turned[i, i], turned[i, 2] = focal, size - 1 - center if flip else center
+    return turned

@@ -1,0 +1,115 @@
+"""The stored pixels of any supported file. A header is checked before memory is set aside."""
+
+import contextlib
+import io
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+MAX_PIXELS = 1 << 30  # OpenCV's own limit
+_EXIF_ORIENTATION = 274
+_EXR, _NPY, _SINTEL = b"\x76\x2f\x31\x01", b"\x93NUMPY", b"PIEH"
+_PFM = (b"PF", b"Pf")
+
+
+class Pixels(NamedTuple):
+    values: np.ndarray  # (H, W, 1 to 4), with colours in the order R, G, B, A
+    is_radiance: bool = False  # the format holds linear light
+    orientation: int = 1  # EXIF's
+
+
+def read_pixels(path: str | os.PathLike[str]) -> Pixels:
+    """The content decides the format, not the extension."""
+    with open(path, "rb") as file:
+        start = file.read(16)
+    if start.startswith(_EXR):
+        return Pixels(_read_exr(path), True)
+    if start.startswith(_NPY):
+        return Pixels(_read_npy(path))
+    if start.startswith(_SINTEL):
+        return Pixels(_read_dpt(path))
+    if start[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+        raise ValueError(f"{path}: HEIC is not supported; export it as JPEG or PNG")
+    return _read_with_opencv(path)
+
+
+def _require_within_limit(path: object, pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise ValueError(f"{path}: its header claims more than the limit of {MAX_PIXELS:,} pixels")
+
+
+def _read_with_opencv(path: str | os.PathLike[str]) -> Pixels:
+    data = Path(path).read_bytes()
+    try:
+        values, kinds, blocks = cv2.imdecodeWithMetadata(
+            np.frombuffer(data, np.uint8), flags=cv2.IMREAD_UNCHANGED
+        )
+    except cv2.error as error:
+        _require_within_limit(path, 2 * MAX_PIXELS * ("CV_IO_MAX_IMAGE" in str(error)))
+        values = None
+    if values is None:
+        raise ValueError(f"{path}: damaged, or not a PNG, JPEG, TIFF, EXR, HDR, PFM or NPY image")
+    values = np.atleast_3d(values)
+    if values.shape[2] > 2:
+        values = values[..., [2, 1, 0, 3][: values.shape[2]]]
+    if data.startswith(_PFM):  # OpenCV divides by the header's scale, which writers do not apply
+        values = values * abs(float(data[:256].split()[3]))
+    exif = [b for kind, b in zip(kinds, blocks, strict=True) if kind == cv2.IMAGE_METADATA_EXIF]
+    orientation = _orientation(exif[0].tobytes()) if exif else 1
+    return Pixels(values, data.startswith((*_PFM, b"#?")), orientation)
+
+
+def _orientation(exif: bytes) -> int:
+    import PIL.Image
+
+    tags = PIL.Image.Exif()
+    with contextlib.suppress(SyntaxError):  # viewers ignore a broken block too
+        tags.load(exif)
+    return tags[_EXIF_ORIENTATION] if tags.get(_EXIF_ORIENTATION) in range(1, 9) else 1
+
+
+def _read_exr(path: str | os.PathLike[str]) -> np.ndarray:
+    import OpenEXR
+
+    data = Path(path).read_bytes()
+    try:
+        for part in OpenEXR.File(io.BytesIO(data), header_only=True).parts:
+            low, high = part.header["dataWindow"]
+            _require_within_limit(path, int(np.prod(high.astype(float) - low + 1)))
+        channels = OpenEXR.File(io.BytesIO(data), separate_channels=True).channels()
+    except (RuntimeError, IndexError) as error:
+        raise ValueError(f"{path}: damaged EXR file") from error
+    names = [name for name in "RGBA" if name in channels] if len(channels) > 1 else list(channels)
+    if len(channels) > 1 and names[:3] != list("RGB"):
+        raise ValueError(f"{path}: has the channels {', '.join(channels)}; save RGB, or just one")
+    return np.dstack([channels[name].pixels for name in names])
+
+
+def _read_npy(path: str | os.PathLike[str]) -> np.ndarray:
+    try:
+        values = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError, OverflowError) as error:
+        raise ValueError(f"{path}: damaged, or holds Python objects") from error
+    while values.ndim > 2 and values.shape[0] == 1 and (values.ndim > 3 or values.shape[2] > 4):
+        values = values[0]
+    if values.ndim not in (2, 3) or values.shape[2:] > (4,) or values.dtype.kind not in "buif":
+        raise ValueError(
+            f"{path}: expected numbers shaped (H, W) or (H, W, channels), "
+            f"got {values.dtype} {values.shape}"
+        )
+    _require_within_limit(path, values.shape[0] * values.shape[1])
+    if values.size == 0:
+        raise ValueError(f"{path}: has no pixels")
+    return np.atleast_3d(np.array(values, values.dtype.newbyteorder("=")))
+
+
+def _read_dpt(path: str | os.PathLike[str]) -> np.ndarray:
+    """Sintel's depth: "PIEH", int32 width and height, then float32 rows."""
+    data = Path(path).read_bytes()
+    width, height = (int.from_bytes(data[start : start + 4], "little") for start in (4, 8))
+    if len(data) != 12 + 4 * width * height or len(data) == 12:
+        raise ValueError(f"{path}: damaged, or not a Sintel depth file")
+    return np.frombuffer(data, "<f4", offset=12).reshape(height, width, 1)

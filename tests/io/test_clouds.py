@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from pointops.io import encode_ply, read_cloud
+
+XYZ = np.random.default_rng(0).integers(-999, 999, (50, 3)) / 8
+RGB = np.random.default_rng(1).integers(256, size=(50, 3), dtype=np.uint8)
+FORMS = {
+    "a.ply": {},
+    "text.ply": {"write_ascii": True},
+    "a.pcd": {},
+    "text.pcd": {"write_ascii": True},
+    "packed.pcd": {"compressed": True},
+}
+
+
+@pytest.fixture(params=FORMS)
+def saved(request, tmp_path):
+    open3d = pytest.importorskip("open3d")
+    cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(XYZ))
+    cloud.colors = open3d.utility.Vector3dVector(RGB / 255)
+    open3d.io.write_point_cloud(tmp_path / request.param, cloud, **FORMS[request.param])
+    return tmp_path / request.param
+
+
+def test_reads_what_open3d_writes(saved):
+    if "text" in saved.name:
+        saved.write_bytes(saved.read_bytes().replace(b"\n", b" \r\n"))
+    cloud = read_cloud(saved)
+    np.testing.assert_array_equal(cloud.xyz, XYZ)
+    np.testing.assert_array_equal(cloud.rgb, RGB)
+
+
+def test_damage_gives_a_value_error_or_a_whole_cloud(saved):
+    whole, rng = saved.read_bytes(), np.random.default_rng(0)
+    for length in rng.integers(len(whole) - 40, size=20):
+        saved.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=saved.name):
+            read_cloud(saved)
+    saved.write_bytes(whole.replace(b" 50\n", b" 99999999999\n"))
+    with pytest.raises(ValueError, match="above the limit"):
+        read_cloud(saved)
+    saved.write_bytes(whole.replace(b" 50\n", b" 900000000\n"))
+    with pytest.raises(ValueError, match="too small"):
+        read_cloud(saved)
+
+
+def test_ply_keeps_float64_and_absent_points(tmp_path):
+    xyz = np.where(XYZ > 100, np.nan, XYZ + 5e6 + 1e-4)
+    (tmp_path / "a.ply").write_bytes(encode_ply(xyz, red_green_blue=RGB))
+    np.testing.assert_array_equal(read_cloud(tmp_path / "a.ply").xyz, xyz)
+
+
+def test_headerless_rows_need_their_width(tmp_path):
+    np.hstack([XYZ, RGB]).astype("<f4").tofile(path := tmp_path / "a.BIN")
+    assert read_cloud(path, 6).rgb.tobytes() == RGB.tobytes()
+    for columns, message in ((None, "--columns"), (7, "not rows of 7")):
+        with pytest.raises(ValueError, match=message):
+            read_cloud(path, columns)
+
+
+def test_real_files_read_as_in_open3d(data):
+    open3d = pytest.importorskip("open3d")
+    paths = [*data.glob("clouds/*.ply"), *data.glob("clouds/*.pcd")]
+    assert len(paths) >= 5
+    for path in paths:
+        cloud, expected = read_cloud(path), open3d.io.read_point_cloud(path)
+        np.testing.assert_allclose(cloud.xyz, expected.points, 1e-6)
+        if expected.has_colors():
+            np.testing.assert_allclose(cloud.rgb / 255, expected.colors)
