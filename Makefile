@@ -48,10 +48,12 @@ $(VENV)/.installed: $(SOURCES) | $(BIN)/python
 	$(PIP) .
 	touch $@
 
-# Here a register spill in any CUDA kernel is an error. Open3D needs three system libraries.
+# Here a register spill in any CUDA kernel is an error. Open3D needs three system libraries, and the
+# viewer's test a browser.
 $(VENV)/.tools: $(SOURCES) | $(BIN)/python
 	NVCCFLAGS="-Xptxas=--warn-on-spills,--warning-as-error" $(PIP) ".[test]"
-	$(BIN)/python -c "import open3d" 2>/dev/null || { \
+	$(BIN)/python -c "import open3d" 2>/dev/null && command -v chromium || { \
 		sudo=$$([ $$(id -u) = 0 ] || echo sudo); \
-		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq libgl1 libegl1 libusb-1.0-0; }
+		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq --no-install-recommends \
+			libgl1 libegl1 libusb-1.0-0 chromium; }
 	touch $@ $(VENV)/.installed

@@ -17,7 +17,7 @@ from bench import runtimes
 from bench.backproject import open3d_cloud
 from bench.harness import Call, Case, Contestant
 from bench.inputs import Frame, Inputs, K
-from bench.network import MODEL, channels_first
+from bench.network import LOCAL, MODEL, channels_first
 from bench.published import published_copy
 from pointops import models
 from pointops.io import encode_png
@@ -32,9 +32,12 @@ def _case(frame: Frame, inputs: Inputs) -> Case:
     return Case(
         frame.size,
         [
-            Contestant("pointops decompose()", partial(_ours, frame), role="ours"),
+            Contestant("pointops decompose()", partial(_ours, frame, MODEL), role="ours"),
             Contestant(
-                "pointops command, with start-up",
+                f"pointops decompose(), {LOCAL}", partial(_ours, frame, LOCAL), role="aside"
+            ),
+            Contestant(
+                f"pointops command, {LOCAL}, with start-up",
                 partial(_command, frame),
                 role="aside",
                 in_this_process=False,
@@ -53,8 +56,8 @@ def _case(frame: Frame, inputs: Inputs) -> Case:
     )
 
 
-def _ours(frame: Frame) -> Call:
-    return partial(models.decompose, *frame[1:], model=models.load(MODEL).frozen())
+def _ours(frame: Frame, model: str) -> Call:
+    return partial(models.decompose, *frame[1:], model=models.load(model).frozen())
 
 
 def _command(frame: Frame) -> Call:
@@ -72,8 +75,6 @@ def _command(frame: Frame) -> Call:
         "result",
         "--device",
         "cpu",
-        "--model",
-        MODEL,
     ]
     return lambda: subprocess.run(command, cwd=folder.name, check=True, capture_output=True)
 

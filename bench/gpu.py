@@ -17,7 +17,7 @@ from bench.estimate_normals import ERROR_MEANING, angle_error
 from bench.folded import folded_copy
 from bench.harness import Call, Case, Contestant
 from bench.inputs import Inputs, K
-from bench.network import MODEL, channels_first, rows_of_channels, rows_of_outputs
+from bench.network import LOCAL, MODEL, channels_first, rows_of_channels, rows_of_outputs
 from bench.published import published_copy
 from pointops import models
 
@@ -58,11 +58,12 @@ def _ours(
 def _frame(inputs: Inputs) -> Case:
     frame = inputs.frame.resized(inputs.network_side, inputs.network_side)
 
-    def setup() -> Call:
+    def setup(model: str = MODEL) -> Call:
         rgb, depth = (torch.tensor(x, device=inputs.device) for x in (frame.rgb, frame.depth))
-        return partial(models.decompose, rgb, depth, frame.intrinsics, model=MODEL)
+        return partial(models.decompose, rgb, depth, frame.intrinsics, model=model)
 
-    return Case(f"decompose, {frame.size}", _ours(inputs, setup))
+    local = Contestant(f"pointops, {LOCAL}", partial(setup, LOCAL), role="aside")
+    return Case(f"decompose, {frame.size}", [*_ours(inputs, setup), local])
 
 
 def _network(inputs: Inputs, precision: str) -> Case:

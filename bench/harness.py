@@ -23,6 +23,7 @@ SUITES = (
     "estimate_normals",
     "knn",
     "voxel_downsample",
+    "neighbor_max",
     "network",
     "training",
     "trainer",

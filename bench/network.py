@@ -17,7 +17,7 @@ from bench.inputs import Inputs
 from bench.published import Published, published_copy
 from pointops import models
 
-MODEL = "point-net"
+MODEL, LOCAL = "point-net", "point-net-local"
 Source = Callable[[], tuple[Tensor, Tensor]]
 
 

@@ -72,7 +72,7 @@ def decompose_cloud(
     """Decomposes (N, 6) rows of x, y, z, r, g, b, in any order and unit.
 
     `color_space` is "srgb", for values from 0 to 1, or "linear". `viewpoint` is where the scanner
-    stood, by default the origin. Points whose xyz is not finite get zeros.
+    stood, by default the origin. Points there, or whose xyz is not finite, get zeros.
     """
     network, device = choose_network(model, device, points)
     scan = as_scan(points, color_space, viewpoint, device)

@@ -64,5 +64,5 @@ class _Palette(nn.Module):
     def forward(self, x: Tensor, sizes: list[int]) -> Tensor:
         scores, values = self.project(x).split([_SWATCHES, _SWATCH_WIDTH], 1)
         clouds = zip((3 * scores).softmax(1).split(sizes), values.split(sizes), strict=True)
-        means = [share @ (share.T @ value / (share.sum(0)[:, None] + 1)) for share, value in clouds]
+        means = [share @ ((share / (share.sum(0) + 1)).T @ value) for share, value in clouds]
         return self.output(torch.cat(means) - values)

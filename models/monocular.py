@@ -43,6 +43,11 @@ def load_estimator(model: str, device: torch.device) -> tuple:
         config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False)
         if config.model_type not in _RELATIVE:
             raise ValueError(f"it is a {config.model_type}, not a Depth Anything or DPT model")
+        if (
+            config.model_type == "dpt"
+            and getattr(config.backbone_config, "model_type", "") == "dinov2"
+        ):
+            raise ValueError("a DPT on DINOv2 does not say whether it gives depth or its inverse")
         network = transformers.AutoModelForDepthEstimation.from_pretrained(
             model, config=config, trust_remote_code=False
         )

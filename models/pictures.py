@@ -27,7 +27,7 @@ def of_linear(values: np.ndarray) -> np.ndarray:
 
 
 def white_level(values: np.ndarray) -> float:
-    some = values.ravel()[:: values.size // 50021 + 1]
+    some = values.reshape(-1, 3)[:: values.size // 50021 + 1]
     lit = some[some > 0] if (some > 0).any() else np.ones(1)
     return float(max(np.quantile(lit, 0.995) / 0.95, np.median(lit) / 0.45))
 

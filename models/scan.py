@@ -35,15 +35,16 @@ def as_scan(points: Any, color_space: str | None, viewpoint: Any, device: torch.
         )
     check_color_space(color_space, points.dtype)
     xyz = points[:, :3] if points.dtype == torch.float64 else points[:, :3].float()
-    present = xyz.isfinite().all(1)
+    origin = as_triple([0, 0, 0] if viewpoint is None else viewpoint, "viewpoint", xyz)
+    # Depth cameras store a hole as the camera's own position.
+    present = xyz.isfinite().all(1) & (xyz != origin).any(1)
     if not present.any():
-        raise ValueError("the cloud has no point with a finite position")
+        raise ValueError("the cloud has no point with a finite position, other than the viewpoint")
     color = points[:, 3:].float().where(present[:, None], 0)
     if not color.isfinite().all():
         raise ValueError("the colours hold NaN or infinity; make those points' xyz NaN")
     if color_space == "srgb" and color.max() > 1.5:
         raise ValueError(f"sRGB colours run from 0 to 1, got {color.max():g}; divide them by 255")
-    origin = as_triple([0, 0, 0] if viewpoint is None else viewpoint, "viewpoint", xyz)
     sample = sample_rows(present)
     view = _look_along(F.normalize(xyz[sample] - origin, eps=1e-30).mean(0))
     color = pointops.decode_srgb(color) if color_space == "srgb" else color

@@ -30,4 +30,6 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="pointops")
     except Exception as error:
-        sys.exit(f"error: {message_of(error)}")
+        if (message := message_of(error)) is None:
+            raise
+        sys.exit(f"error: {message}")

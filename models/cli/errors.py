@@ -1,8 +1,8 @@
 """Which exceptions are the user's to mend, and the one line that each gets."""
 
 
-def message_of(error: Exception) -> str:
-    """Raises `error` again if it is a fault of the program's own."""
+def message_of(error: Exception) -> str | None:
+    """None for a fault of the program's own."""
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if isinstance(error, ValueError | FloatingPointError):
@@ -11,4 +11,4 @@ def message_of(error: Exception) -> str:
         words in str(error) for words in ("can't allocate memory", "out of memory")
     ):
         return "not enough memory for an input of this size"
-    raise error
+    return None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pointops.io import CLOUD_SUFFIXES
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".pgm", ".ppm"}
-_SUFFIXES |= {".exr", ".hdr", ".pfm", ".npy", ".dpt", *CLOUD_SUFFIXES}
+_SUFFIXES |= {".exr", ".hdr", ".pfm", ".npy", ".dpt", ".heic", ".avif", *CLOUD_SUFFIXES}
 
 
 class Pair(NamedTuple):
@@ -51,7 +51,7 @@ def find_pairs(sources: Path, depths: Path | None) -> list[Pair]:
 
 def _files(where: Path) -> list[Path]:
     if not is_many(where):
-        raise ValueError(f"{where}: with many images, --depth is a folder or a pattern too")
+        raise ValueError(f"{where}: no such folder; with many images, --depth is a folder too")
     paths = where.iterdir() if where.is_dir() else map(Path, glob.glob(str(where)))
     found = sorted(p for p in paths if p.suffix.lower() in _SUFFIXES and not p.name.startswith("."))
     if not found:

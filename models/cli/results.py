@@ -28,7 +28,7 @@ _RECORD, _OVERVIEW = "result.json", "overview.png"
 
 
 class ResultFolder:
-    """Only files that the record lists are ever replaced, and only for the same image or cloud."""
+    """Only files that the record lists are ever replaced, and only for the same input."""
 
     def __init__(self, folder: Path, source: Path, settings: Settings, kind: Format | None) -> None:
         self.folder = folder
@@ -45,18 +45,20 @@ class ResultFolder:
         }
         files = {key: path for key, path in files.items() if path and os.path.isfile(path)}
         self._inputs = [source, *files.values()]
+        digests = {key: _digest(path) for key, path in files.items()}
+        chosen = dataclasses.asdict(dataclasses.replace(settings, device=None, depth=None))
         self._record = {
             "input": source.name,
-            "sha256": _digest(source),
-            "settings": dataclasses.asdict(dataclasses.replace(settings, device=None, depth=None))
-            | {key: _digest(path) for key, path in files.items()},
+            "sha256": [_digest(source), digests.pop("depth", None)],
+            "settings": chosen | digests,
             "files": self.names,
         }
 
     def is_finished(self) -> bool:
-        return self._earlier() == self._record | {"finished": True} and all(
-            (self.folder / name).is_file() for name in self.names
-        )
+        earlier = self._earlier()
+        return all(
+            earlier.get(key) == value for key, value in (self._record | {"finished": True}).items()
+        ) and all((self.folder / name).is_file() for name in self.names)
 
     def require_free(self, overwrite: bool) -> None:
         earlier = self._earlier()
@@ -65,8 +67,8 @@ class ResultFolder:
                 f"{self.folder} holds the result of another input ({earlier['input']!r} as it was "
                 "then); choose another --out, or add --overwrite"
             )
-        owned = [*earlier["files"], _RECORD] if earlier else []
-        for name in [*self.names, _RECORD, *self._stale(earlier)]:
+        owned = {*_owned(earlier), _RECORD} if earlier else set()
+        for name in sorted({*self.names, _RECORD, *owned}):
             refuse_to_replace(self.folder / name, self._inputs)
             if name not in owned and os.path.lexists(self.folder / name):
                 raise ValueError(
@@ -74,15 +76,20 @@ class ResultFolder:
                 )
 
     def write(self, result: Decomposition, image: np.ndarray) -> None:
-        """The record goes first, so that a killed run's files are known to be its own."""
+        """The record goes first, so that a killed run's files are known to be its own.
+
+        The same input's files in other formats stay.
+        """
         self.folder.mkdir(parents=True, exist_ok=True)
-        for name in self._stale(self._earlier()):
-            (self.folder / name).unlink(missing_ok=True)
-        self._write_record(finished=False)
+        earlier = self._earlier()
+        others = _owned(earlier) - {*self.names}
+        self._write_record(others, finished=False)
         shown = pictures.of_decomposition(result)
         for name in self.names:
             write_atomically(self.folder / name, self._encode(name, result, shown, image))
-        self._write_record(finished=True)
+        while others and earlier["sha256"] != self._record["sha256"]:
+            (self.folder / others.pop()).unlink(missing_ok=True)
+        self._write_record(others, finished=True)
 
     def _encode(
         self, name: str, result: Decomposition, shown: dict[str, np.ndarray], image: np.ndarray
@@ -101,22 +108,22 @@ class ResultFolder:
         np.save(buffer, getattr(result, layer).numpy())
         return buffer.getvalue()
 
-    def _stale(self, earlier: dict[str, Any] | None) -> set[str]:
-        """An earlier result's files in another format."""
-        possible = {_OVERVIEW, *(f"{layer}.{kind}" for layer in _LAYERS for kind in Format)}
-        return {name for name in possible - {*self.names} if earlier and name in earlier["files"]}
-
-    def _earlier(self) -> dict[str, Any] | None:
+    def _earlier(self) -> dict[str, Any]:
         try:
             record = json.loads((self.folder / _RECORD).read_bytes())
         except (FileNotFoundError, NotADirectoryError, ValueError):
-            return None
-        is_ours = isinstance(record, dict) and record.keys() >= self._record.keys()
-        return record if is_ours and isinstance(record["files"], list) else None
+            return {}
+        return record if isinstance(record, dict) and record.keys() >= self._record.keys() else {}
 
-    def _write_record(self, finished: bool) -> None:
-        record = json.dumps(self._record | {"finished": finished}, indent=1)
-        write_atomically(self.folder / _RECORD, record.encode())
+    def _write_record(self, others: set[str], finished: bool) -> None:
+        record = self._record | {"older_files": sorted(others), "finished": finished}
+        write_atomically(self.folder / _RECORD, json.dumps(record, indent=1).encode())
+
+
+def _owned(record: dict[str, Any]) -> set[str]:
+    listed = [*record.get("files", []), *record.get("older_files", [])]
+    possible = {_OVERVIEW, *(f"{layer}.{kind}" for layer in _LAYERS for kind in Format)}
+    return {name for name in possible if name in listed}
 
 
 def encode_layer(result: Decomposition, linear: np.ndarray, picture: np.ndarray) -> bytes:

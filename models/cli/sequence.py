@@ -47,7 +47,7 @@ def decompose_all(
             except Exception as error:
                 if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise
-                print(f"failed: {pair.source.name}: {message_of(error)}", flush=True)
+                print(f"failed: {pair.source.name}: {message_of(error) or repr(error)}", flush=True)
                 counts["failed"] += 1
 
         def finish(writing: tuple[Pair, Future[None]] | None) -> None:

@@ -1,11 +1,12 @@
 """Reading and writing files. Bad input raises a ValueError or OSError that names the file."""
 
 from pointops.io.atomic import write_atomically
-from pointops.io.clouds import CLOUD_SUFFIXES, CloudData, encode_ply, read_cloud
+from pointops.io.clouds import CLOUD_SUFFIXES, CloudData, read_cloud
 from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative
 from pointops.io.frames import FrameData, read_frame
 from pointops.io.images import encode_png, read_depth, read_image
 from pointops.io.intrinsics import read_intrinsics
+from pointops.io.ply import encode_ply
 
 __all__ = [
     "CLOUD_SUFFIXES",

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pointops.io import ply
+from pointops.io.faults import blamed_on
+
 MAX_POINTS = 1_000_000_000
-CLOUD_SUFFIXES = (".ply", ".pcd", ".bin")
+# The last are listed so that they are declined as clouds.
+CLOUD_SUFFIXES = (".ply", ".pcd", ".bin", ".xyz", ".pts", ".las", ".laz", ".e57", ".obj")
 _LONGEST_HEADER = 1 << 16
 _LZF_RATIO = 90  # its longest run takes 3 bytes for 264
-_PLY_COLORS = [
-    [f"{prefix}{name}" for name in ("red", "green", "blue")] for prefix in ("", "diffuse_")
-]
-_PLY_TYPES = {"u1": "uchar", "f4": "float", "f8": "double"}
+_PLY_COLORS = (["red", "green", "blue"], ["diffuse_red", "diffuse_green", "diffuse_blue"], [*"rgb"])
 
 
 class CloudData(NamedTuple):
@@ -37,31 +38,11 @@ def read_cloud(path: str | os.PathLike[str], columns: int | None = None) -> Clou
         raise ValueError(f"{path}: damaged, or not a PLY or PCD file")
     count = int(claim[1])
     _require_plausible(path, count, _LZF_RATIO if b"DATA binary_compressed" in header else 1)
-    try:
-        cloud = _read_ply(path) if is_ply else _read_pcd(path, b"DATA ascii" in header)
-    except (OSError, MemoryError):
-        raise
-    except Exception as error:  # the libraries raise all kinds
-        also = ", or mixes faces of different sizes" if is_ply else ""
-        raise ValueError(f"{path}: damaged, cut short or without x, y, z{also}") from error
+    with blamed_on(path, "damaged, cut short or without x, y, z"):
+        cloud = _read_ply(path, header) if is_ply else _read_pcd(path, b"DATA ascii" in header)
     if cloud.xyz.shape != (count, 3):
         raise ValueError(f"{path}: cut short, with {len(cloud.xyz):,} of its {count:,} points")
     return cloud
-
-
-def encode_ply(xyz: np.ndarray, **groups: np.ndarray) -> bytes:
-    """Binary PLY. A group's name lists its properties, as in `nx_ny_nz=normals`."""
-    columns = {
-        name: column
-        for names, values in {"x_y_z": xyz, **groups}.items()
-        for name, column in zip(names.split("_"), values.T, strict=True)
-    }
-    rows = np.rec.fromarrays(
-        list(columns.values()), [(name, x.dtype) for name, x in columns.items()]
-    )
-    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(xyz)}"]
-    lines += [f"property {_PLY_TYPES[x.dtype.str[1:]]} {name}" for name, x in columns.items()]
-    return "\n".join([*lines, "end_header\n"]).encode() + rows.tobytes()
 
 
 def _require_plausible(path: Path, count: int, compression: int) -> None:
@@ -87,24 +68,20 @@ def _read_rows(path: Path, columns: int | None) -> CloudData:
     return CloudData(rows[:, :3], _as_color(rows[:, 3:]) if columns == 6 else None, None)
 
 
-def _read_ply(path: Path) -> CloudData:
-    from trimesh.exchange.ply import load_ply
-
-    with path.open("rb") as file:
-        vertex = load_ply(file, fix_texture=False, skip_materials=True)["metadata"]["_ply_raw"][
-            "vertex"
-        ]
-    colors = [
-        names for names in [*_PLY_COLORS, list("rgb")] if set(names) <= set(vertex["properties"])
-    ]
-    rgb = _as_color(_columns(vertex["data"], colors[0])) if colors else None
-    return CloudData(_positions(vertex["data"]), rgb, None)
+def _read_ply(path: Path, header: bytes) -> CloudData:
+    elements = ply.read_elements(path, header)
+    rows, viewpoint = elements["vertex"], None
+    colors = [names for names in _PLY_COLORS if set(names) <= set(rows.dtype.names or ())]
+    if "view_px" in (elements.get("camera", rows).dtype.names or ()):  # as PCL writes it
+        viewpoint = _columns(elements["camera"], ["view_px", "view_py", "view_pz"])[0]
+    rgb = _as_color(_columns(rows, colors[0])) if colors else None
+    return CloudData(_positions(rows), rgb, viewpoint)
 
 
 def _read_pcd(path: Path, is_text: bool) -> CloudData:
     import pypcd4
 
-    data: Any = path.read_bytes()
+    data = re.sub(rb"(?m)^VERSION.*\n", b"", path.read_bytes(), count=1)  # 0.5 reads like 0.7
     if is_text:  # the library wants single spaces
         data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
     cloud = pypcd4.PointCloud.from_fileobj(io.BytesIO(data))  # type: ignore[arg-type]
@@ -112,7 +89,7 @@ def _read_pcd(path: Path, is_text: bool) -> CloudData:
     for name in {"rgb", "rgba"} & set(cloud.fields):  # B, G, R, A in the bytes of one number
         packed = np.ascontiguousarray(rows[name])
         if is_text and packed.dtype.kind == "f" and (packed >= 1).any():
-            raise ValueError("colours were written as integers into a float field")
+            packed = packed.astype(np.uint32)  # the number itself, and not its bits
         rgb = packed.view(np.uint8).reshape(len(rows), 4)[:, 2::-1].copy()
     return CloudData(_positions(rows), rgb, np.array(cloud.metadata.viewpoint[:3]))
 

@@ -1,6 +1,7 @@
 """An image, its depth and its camera, made to agree with each other or declined."""
 
 import os
+import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -74,8 +75,8 @@ def read_frame(
 
 
 def _evident_kind(path: Path, camera: Camera | None) -> DepthKind:
-    name = path.name.lower()
-    if "disp" not in name and not name.endswith(".pfm"):
+    name = f"{path.parent.name}/{path.name}".lower()
+    if not re.search(r"disp(?!l|a[^r]|[eou])|\.pfm$", name):  # not "display" and the like
         return "depth"
     if camera and camera.stereo and "depth" not in name:
         return "disparity"
@@ -103,11 +104,13 @@ def _evident_alignment(
 
 
 def _same_aspect(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
-    """To within the rounding of the smaller one's sides. Nearly the same size means a crop."""
+    """To within rounding, or half a percent. Nearly the same size means a crop."""
     small, large = sorted((first[:2], second[:2]))
     if small != large and large[0] < 1.05 * small[0]:
         return False
-    return abs(small[0] * large[1] - small[1] * large[0]) <= max(large)
+    return abs(small[0] * large[1] - small[1] * large[0]) <= max(
+        *large, 0.005 * small[0] * large[1]
+    )
 
 
 def _fitted(

@@ -32,7 +32,7 @@ def read_image(path: str | os.PathLike[str]) -> Image:
 
 def read_depth(path: str | os.PathLike[str], *, allow_8_bits: bool = False) -> np.ndarray:
     """(H, W) uint16 or float32 values in the file's own unit."""
-    values = read_pixels(path).values
+    values = read_pixels(path, is_depth=True).values
     if values.shape[2] > 2 and not all(
         np.array_equal(values[..., 0], values[..., i], equal_nan=True) for i in (1, 2)
     ):

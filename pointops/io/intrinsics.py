@@ -11,7 +11,7 @@ import torch
 
 from pointops.camera import check_intrinsics
 
-_OFF_CENTER = 0.2  # of a side; intrinsics for half or twice the size are off by 0.25 or more
+_OFF_CENTER = 0.09  # of a side; intrinsics for 3/4 or 5/4 of the size are off by 0.1 or more
 _LONGEST_FILE = 1 << 24
 _MATRIX_KEYS = ("intrinsic_matrix", "camera_matrix", "cameramatrix", "k", "intrinsics", "cam_in")
 _PARAMETER_KEYS = (("fx", "fy", "cx", "cy"), ("fx", "fy", "ppx", "ppy"))

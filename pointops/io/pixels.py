@@ -3,15 +3,19 @@
 import contextlib
 import io
 import os
+import struct
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from pointops.io.faults import Declined, blamed_on
+
 MAX_PIXELS = 1 << 30  # OpenCV's own limit
 _EXIF_ORIENTATION = 274
 _EXR, _NPY, _SINTEL = b"\x76\x2f\x31\x01", b"\x93NUMPY", b"PIEH"
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PFM = (b"PF", b"Pf")
 
 
@@ -21,12 +25,14 @@ class Pixels(NamedTuple):
     orientation: int = 1  # EXIF's
 
 
-def read_pixels(path: str | os.PathLike[str]) -> Pixels:
-    """The content decides the format, not the extension."""
+def read_pixels(path: str | os.PathLike[str], is_depth: bool = False) -> Pixels:
+    """The content decides the format, not the extension. Depth is an EXR's Z channel, if any."""
     with open(path, "rb") as file:
         start = file.read(16)
     if start.startswith(_EXR):
-        return Pixels(_read_exr(path), True)
+        return Pixels(_read_exr(path, is_depth), True)
+    if start.startswith(_TIFF):
+        return _read_tiff(path)
     if start.startswith(_NPY):
         return Pixels(_read_npy(path))
     if start.startswith(_SINTEL):
@@ -38,7 +44,7 @@ def read_pixels(path: str | os.PathLike[str]) -> Pixels:
 
 def _require_within_limit(path: object, pixels: int) -> None:
     if pixels > MAX_PIXELS:
-        raise ValueError(f"{path}: its header claims more than the limit of {MAX_PIXELS:,} pixels")
+        raise Declined(f"{path}: its header claims more than the limit of {MAX_PIXELS:,} pixels")
 
 
 def _read_with_opencv(path: str | os.PathLike[str]) -> Pixels:
@@ -66,33 +72,64 @@ def _orientation(exif: bytes) -> int:
     import PIL.Image
 
     tags = PIL.Image.Exif()
-    with contextlib.suppress(SyntaxError):  # viewers ignore a broken block too
+    with contextlib.suppress(SyntaxError, struct.error):  # viewers ignore a broken block too
         tags.load(exif)
     return tags[_EXIF_ORIENTATION] if tags.get(_EXIF_ORIENTATION) in range(1, 9) else 1
 
 
-def _read_exr(path: str | os.PathLike[str]) -> np.ndarray:
+def _read_tiff(path: str | os.PathLike[str]) -> Pixels:
+    import tifffile
+
+    with blamed_on(path, "damaged TIFF file"), tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        _require_within_limit(path, page.imagelength * page.imagewidth * page.imagedepth)
+        kind, tag = (
+            tifffile.PHOTOMETRIC(page.photometric).name,
+            page.tags.valueof(_EXIF_ORIENTATION),
+        )
+        is_jpeg = kind == "YCBCR" and page.compression == tifffile.COMPRESSION.JPEG
+        if not (kind in ("MINISBLACK", "RGB", "PALETTE") or is_jpeg) or page.samplesperpixel > 4:
+            raise Declined(
+                f"{path}: has {page.samplesperpixel} {kind} channels; save it as RGB or grey"
+            )
+        if any(
+            sum(part) > file.filehandle.size
+            for part in zip(page.dataoffsets, page.databytecounts, strict=True)
+        ):
+            raise Declined(f"{path}: cut short")
+        planes, _, height, width, _ = page.shaped
+        values = (
+            page.asarray()
+            .reshape(planes, height, width, -1)
+            .transpose(1, 2, 0, 3)
+            .reshape(height, width, -1)
+        )
+        if kind == "PALETTE" and page.colormap is not None:
+            values = (page.colormap.T >> 8).astype(np.uint8)[values[..., 0].astype(int)]
+    values = values * np.uint8(255) if values.dtype == bool else values
+    return Pixels(values, False, int(tag) if tag in range(1, 9) else 1)
+
+
+def _read_exr(path: str | os.PathLike[str], is_depth: bool) -> np.ndarray:
     import OpenEXR
 
     data = Path(path).read_bytes()
-    try:
+    with blamed_on(path, "damaged EXR file"):
         for part in OpenEXR.File(io.BytesIO(data), header_only=True).parts:
             low, high = part.header["dataWindow"]
             _require_within_limit(path, int(np.prod(high.astype(float) - low + 1)))
         channels = OpenEXR.File(io.BytesIO(data), separate_channels=True).channels()
-    except (RuntimeError, IndexError) as error:
-        raise ValueError(f"{path}: damaged EXR file") from error
-    names = [name for name in "RGBA" if name in channels] if len(channels) > 1 else list(channels)
-    if len(channels) > 1 and names[:3] != list("RGB"):
+    names = [name for name in channels if is_depth and name.rpartition(".")[2] == "Z"]
+    if len(names) != 1:
+        names = list(channels) if len(channels) == 1 else [x for x in "RGBA" if x in channels]
+    if len(names) not in (1, 3, 4):
         raise ValueError(f"{path}: has the channels {', '.join(channels)}; save RGB, or just one")
     return np.dstack([channels[name].pixels for name in names])
 
 
 def _read_npy(path: str | os.PathLike[str]) -> np.ndarray:
-    try:
+    with blamed_on(path, "damaged, or holds Python objects"):
         values = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError, OverflowError) as error:
-        raise ValueError(f"{path}: damaged, or holds Python objects") from error
     while values.ndim > 2 and values.shape[0] == 1 and (values.ndim > 3 or values.shape[2] > 4):
         values = values[0]
     if values.ndim not in (2, 3) or values.shape[2:] > (4,) or values.dtype.kind not in "buif":

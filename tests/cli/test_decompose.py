@@ -86,14 +86,15 @@ def test_a_bad_file_gets_one_line(files, capfd, name, content, message):
 
 
 def test_replaces_its_own_earlier_result_but_no_other_file(files):
-    assert exit_of(COMMAND) == exit_of([*COMMAND, "--format", "ply"]) == 0
-    assert not Path("out/albedo.png").exists()
-    Path("out/light.png").write_text("mine")
-    assert "not an earlier result" in exit_of([*COMMAND, "--overwrite"])
-    Path("rgb.png").write_bytes(encode_png(files[0][::-1]))
-    assert "another input" in exit_of([*COMMAND, "--format", "ply"])
-    assert exit_of([*COMMAND, "--format", "ply", "--overwrite"]) == 0
-    assert Path("out/light.png").read_text() == "mine"
+    assert exit_of(COMMAND) == exit_of([*COMMAND, "--format", "ply"]) == exit_of(COMMAND) == 0
+    assert Path("out/albedo.ply").exists()
+    Path("out/light.npy").write_text("mine")
+    assert "not an earlier result" in exit_of([*COMMAND, "--format", "npy", "--overwrite"])
+    for name, values in zip(("rgb.png", "depth.png"), files, strict=True):
+        Path(name).write_bytes(encode_png(values[::-1]))
+        assert "another input" in exit_of(COMMAND)
+        assert exit_of([*COMMAND, "--overwrite"]) == 0
+    assert Path("out/light.npy").read_text() == "mine" and not Path("out/albedo.ply").exists()
 
 
 def test_a_full_disk_gets_one_line_and_a_rerun_mends_it(files, monkeypatch):

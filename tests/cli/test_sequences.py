@@ -34,7 +34,7 @@ def test_one_bad_frame_stops_nothing_and_a_rerun_skips_the_rest(sequence, capsys
     np.testing.assert_array_equal(np.load("out/rgb_003/albedo.npy"), expected.albedo)
 
     shutil.move("aside", "range/d16-1.png"), os.remove("color/rgb_004.PNG")
-    shutil.copy("depth.png", "range/d16-2.png")
+    os.remove("out/rgb_002/light.npy")
     assert exit_of(COMMAND) == 0
     assert "2 written to out, 2 already there" in capsys.readouterr().out
 

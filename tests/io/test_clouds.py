@@ -51,6 +51,38 @@ def test_ply_keeps_float64_and_absent_points(tmp_path):
     np.testing.assert_array_equal(read_cloud(tmp_path / "a.ply").xyz, xyz)
 
 
+@pytest.mark.parametrize(
+    ("elements", "tail", "viewpoint"),
+    [
+        (
+            "element face 2\nproperty list uchar int vertex_indices",
+            b"\3" + bytes(12) + b"\4" + bytes(16) + b"\n",
+            None,
+        ),
+        (
+            "element face 0\nelement camera 1\n"
+            + "\n".join(f"property uint8 view_p{x}" for x in "xyz"),
+            b"\1\2\3",
+            [1, 2, 3],
+        ),
+    ],
+    ids=["mixed faces", "PCL"],
+)
+def test_ply_with_more_than_points(tmp_path, elements, tail, viewpoint):
+    header = "ply\nformat binary_big_endian 1.0\ncomment caf\xe9\nelement vertex 50\n"
+    header += "".join(f"property float32 {x}\n" for x in "xyz") + f"{elements}\nend_header\n"
+    (tmp_path / "a.ply").write_bytes(header.encode("latin-1") + XYZ.astype(">f4").tobytes() + tail)
+    cloud = read_cloud(tmp_path / "a.ply")
+    np.testing.assert_array_equal(cloud.xyz, XYZ)
+    np.testing.assert_array_equal(cloud.viewpoint, viewpoint)
+
+
+def test_pcd_with_colours_as_whole_numbers(tmp_path):
+    header = "VERSION .5\nFIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F F\nCOUNT 1 1 1 1\nWIDTH 1\n"
+    (tmp_path / "a.pcd").write_text(f"{header}POINTS 1\nDATA ascii\n1 2 3 4.2108e+06\n")
+    assert read_cloud(tmp_path / "a.pcd").rgb.tolist() == [[64, 64, 112]]
+
+
 def test_headerless_rows_need_their_width(tmp_path):
     np.hstack([XYZ, RGB]).astype("<f4").tofile(path := tmp_path / "a.BIN")
     assert read_cloud(path, 6).rgb.tobytes() == RGB.tobytes()

@@ -1,4 +1,3 @@
-import itertools
 import struct
 import zlib
 from pathlib import Path
@@ -34,13 +33,8 @@ def write_pfm(name, values, scale):
     Path(name).write_bytes(header + values[::-1].astype(order).tobytes())
 
 
-@pytest.mark.parametrize(
-    ("mode", "name"),
-    [
-        ("LA", "a.png"),
-        *itertools.product(["RGB", "RGBA", "L", "P", "1"], ["größe 图.PNG", "a.TIFF"]),
-    ],
-)
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "LA", "P", "1"])
+@pytest.mark.parametrize("name", ["größe 图.PNG", "a.TIFF"])
 def test_kinds_of_8_bit_image(mode, name):
     picture = PIL.Image.fromarray(RGB).convert(mode)
     if "A" in mode:
@@ -65,11 +59,39 @@ def test_only_radiance_formats_say_that_they_are_linear():
         assert image.color_space == space
 
 
+def test_planar_and_turned_tiffs():
+    deep = RGB * np.uint16(257)
+    options = {"photometric": "rgb", "planarconfig": "separate", "compression": "lzw"}
+    pytest.importorskip("tifffile").imwrite(
+        "a.tif", deep.transpose(2, 0, 1), extratags=[(274, "H", 1, 6)], **options
+    )
+    frame = read_frame("a.tif", "depth.npy")
+    np.testing.assert_array_equal(frame.rgb, np.rot90(deep, -1))
+    np.testing.assert_array_equal(frame.depth, np.rot90(DEPTH, -1))
+
+
+@pytest.mark.parametrize("suffix", ["tif", "exr", "npy", "pfm"])
+def test_damage_gives_a_value_error_that_names_the_file(suffix):
+    name, floats, rng = f"a.{suffix}", DEPTH.astype(np.float32), np.random.default_rng(0)
+    {"exr": lambda name, x: write_exr(name, {"Z": x}), "npy": np.save}.get(suffix, cv2.imwrite)(
+        name, floats
+    )
+    whole = Path(name).read_bytes()
+    for length in rng.integers(len(whole) // 2, size=12):
+        for rest in (b"", bytes(len(whole) - length)):
+            Path(name).write_bytes(whole[:length] + rest)
+            try:
+                assert read_depth(name).shape == DEPTH.shape and rest
+            except ValueError as error:
+                assert name in str(error)
+
+
 def test_every_depth_format_gives_the_same_values():
     floats = DEPTH.astype(np.float32)
     Path("d.png").write_bytes(encode_png(DEPTH))
     cv2.imwrite("d.tiff", DEPTH), cv2.imwrite("float.tiff", floats)
     write_exr("z.exr", {"Z": floats}), write_exr("grey.exr", {"RGB": np.dstack([floats] * 3)})
+    write_exr("pass.exr", {"RGB": np.ones((6, 8, 3), np.float32), "Z": floats})
     write_pfm("little.pfm", floats, -0.00390625 * 64), write_pfm("big.pfm", floats, 1)
     np.save("wide.npy", DEPTH.astype(">i8")[..., None]), np.save("torch.npy", floats[None, None])
     Path("d.dpt").write_bytes(b"PIEH" + struct.pack("<ii", 8, 6) + floats.tobytes())
@@ -86,8 +108,10 @@ def test_disparity_and_inverse_depth():
     np.testing.assert_allclose(
         read_frame("rgb.png", "disp0.pfm", "calib.txt").depth, expected, 1e-6
     )
-    with pytest.raises(ValueError, match="--depth-kind"):
-        read_frame("rgb.png", "disp0.pfm")
+    Path("disp_occ_0").mkdir(), np.save("disp_occ_0/10.npy", DEPTH)
+    for name in ("disp0.pfm", "disp_occ_0/10.npy"):
+        with pytest.raises(ValueError, match="--depth-kind"):
+            read_frame("rgb.png", name)
     np.testing.assert_allclose(
         read_frame("rgb.png", "depth.npy", depth_kind="inverse").depth, 1 / DEPTH, 1e-6
     )

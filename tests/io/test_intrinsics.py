@@ -54,6 +54,7 @@ def test_sintel(read):
         ("50,0 52,0 19,5 14,0", "decimal marks"),
         ("50 0 0 0 52 0 19.5 14 1", "transposed"),
         ("500 500 320 240", "another size"),
+        ("33 33 13 9.5", "another size"),
         ("{fx: 50", "property name"),
         ("fx: 50\nfy: 52\ncx: 19.5\ncy: 14\nwidth: 42\nheight: 30", "for 42x30 images"),
         ("fx: a\nfy: 52\ncx: 19.5\ncy: 14", "found 'a'"),

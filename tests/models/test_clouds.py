@@ -20,6 +20,7 @@ def test_a_shuffled_frame_gives_about_the_frames_result(frame):
     points, expected = frame
     order = torch.randperm(len(points))
     result = decompose_cloud(points[order], color_space="srgb")
+    assert_close(decompose_cloud(points[order].nan_to_num(0), color_space="srgb"), result)
     valid = expected.valid.flatten()[order]
     assert result.valid.equal(valid) and not valid.all()
     assert result.points[valid].equal(points[order, :3][valid])
@@ -57,7 +58,7 @@ def test_a_scan_all_around_its_viewpoint():
     assert_close(result.albedo * result.shading, xyz.abs() + 0.1)
 
 
-@pytest.mark.parametrize("points", [torch.zeros(1, 6), torch.ones(40, 6), torch.rand(2, 6)])
+@pytest.mark.parametrize("points", [torch.eye(6)[:1], torch.ones(40, 6), torch.rand(2, 6)])
 def test_degenerate_clouds_give_finite_results(points):
     assert all(x.isfinite().all() for x in decompose_cloud(points, color_space="linear"))
 
