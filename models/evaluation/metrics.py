@@ -53,7 +53,11 @@ def sintel_lmse(truth: np.ndarray, prediction: np.ndarray, mask: np.ndarray) -> 
 
 def dssim(truth: np.ndarray, prediction: np.ndarray, mask: np.ndarray) -> float:
     """(1 - SSIM) / 2 of the whole pictures, black outside the mask, with an 11x11 Gaussian."""
-    pictures = (image * mask[..., None] for image in (truth, scaled_to(truth, prediction, mask)))
+    padding = [(0, max(11 - side, 0)) for side in mask.shape] + [(0, 0)]
+    pictures = (
+        np.pad(image * mask[..., None], padding)
+        for image in (truth, scaled_to(truth, prediction, mask))
+    )
     similarity = structural_similarity(
         *pictures,
         data_range=1,

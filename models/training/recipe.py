@@ -75,6 +75,10 @@ class Recipe(
 
 
 MAY_CHANGE_ON_RESUME = {"checkpoint_every", "device", "workers", "cache", "data"}
+_UNUSED_BY = {
+    "point-net": ["steps"],
+    "point-net-local": ["shading_steps", "albedo_steps", "shader", "reconstruction", "color_ratio"],
+}
 
 
 def read_recipe_file(name_or_path: str) -> dict[str, Any]:
@@ -96,8 +100,12 @@ def make_recipe(values: dict[str, Any], overrides: list[str]) -> Recipe:
         key: value or None for key, _, value in (override.partition("=") for override in overrides)
     }
     try:
-        return Recipe.model_validate(values | changes)
+        recipe = Recipe.model_validate(values | changes)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
         raise ValueError(f"recipe: {first['loc'][0]}: {problem}") from None
+    for key in _UNUSED_BY[recipe.model]:
+        if getattr(recipe, key) != Recipe.model_fields[key].default:
+            raise ValueError(f"recipe: {key}: {recipe.model} has no such setting")
+    return recipe

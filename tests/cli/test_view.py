@@ -26,7 +26,7 @@ SCENE = {"x": 0, "y": 0, "width": 560, "height": 500}  # left of the panel
 
 @pytest.fixture
 def address(tmp_path):
-    rgb, depth, _ = sample_frame(5)
+    rgb, depth, _ = sample_frame(8)
     (tmp_path / "rgb.png").write_bytes(encode_png(rgb))
     (tmp_path / "depth.png").write_bytes(encode_png(depth))
     command = [sys.executable, "-m", "pointops.models", "view", tmp_path / "rgb.png"]
@@ -39,12 +39,12 @@ def address(tmp_path):
             assert server.wait(60) == 0
 
 
-def changed(page, before, name):
+def changed(page, before, name, part=np.s_[:]):
     """The scene's pixels, once they differ from `before` and have settled."""
     last, deadline = None, time.monotonic() + 60
     while time.monotonic() < deadline:
         now = np.array(PIL.Image.open(io.BytesIO(page.screenshot(clip=SCENE))).convert("RGB"), int)
-        if np.array_equal(now, last) and np.abs(now - before).mean() > 1 and now.std() > 20:
+        if np.array_equal(now, last) and np.abs(now - before)[part].mean() > 1 and now.std() > 20:
             if folder := os.environ.get("POINTOPS_SCREENSHOTS"):
                 page.screenshot(path=Path(folder, f"{name}.png"))
             return now
@@ -65,7 +65,7 @@ def test_layers_light_and_orbit(address):
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         page = browser.new_page(viewport={"width": 900, "height": 500})
-        page.goto(address + "?fixedDpr=1")
+        page.goto(address + "?fixedDpr=0.4")
         menu = page.locator("input[aria-haspopup=listbox]:visible")
         menu.wait_for(timeout=60_000)
         for notice in page.locator(".mantine-Notification-closeButton").all():  # of software WebGL
@@ -77,6 +77,6 @@ def test_layers_light_and_orbit(address):
         red, green, blue = shown.transpose(2, 0, 1)
         y, x = np.median(np.argwhere((red > 230) & (green < 70) & (blue < 130)), 0)  # the x arrow
         drag(page, (x, y), (x + 250, y))
-        shown = changed(page, shown, "dragged")
+        shown = changed(page, shown, "dragged", np.s_[350:])  # the floor, below the light's handle
         drag(page, (60, 450), (110, 430))
         changed(page, shown, "orbited")

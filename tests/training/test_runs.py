@@ -60,7 +60,7 @@ def test_training_lowers_the_losses_and_writes_curves(settings, tmp_path):
 
 
 def test_the_local_network_learns_and_resumes_exactly(settings, tmp_path, monkeypatch):
-    settings = [*settings, "steps=24", "checkpoint_every=20"]
+    settings = [*(x for x in settings if "_steps" not in x), "steps=24", "checkpoint_every=20"]
     train_run(tmp_path / "whole", "local", settings)
     events = EventAccumulator(str(tmp_path / "whole/tensorboard")).Reload()
     for tag in ("joint/shading", "joint/light", "joint/shader"):
@@ -71,6 +71,9 @@ def test_the_local_network_learns_and_resumes_exactly(settings, tmp_path, monkey
         train_run(tmp_path / "broken", "local", settings)
     train_run(tmp_path / "broken", None, [], resume=True)
     assert_identical(weights(tmp_path / "broken"), weights(tmp_path / "whole"))
+    AcceleratorState._reset_state(reset_partial_state=True)
+    train_run(tmp_path / "half", "local", [*settings, "steps=2", "precision=bfloat16"])
+    AcceleratorState._reset_state(reset_partial_state=True)
     with pytest.raises(ValueError, match="recipe trains a point-net-local"):
         train_run(tmp_path / "other", "local", [*settings, "init=point-net"])
 
@@ -252,6 +255,7 @@ def test_a_bad_sample_is_named(settings, frames, tmp_path, damage):
     ("override", "message"),
     [
         ("epochs=3", "epochs: no such"),
+        ("steps=3", "point-net has no such"),
         ("batch_size=1", "batch_size"),
         ("learning_rate=nan", "finite"),
         ("seed", "KEY=VALUE"),
@@ -263,7 +267,8 @@ def test_bad_settings(override, message):
 
 
 def test_shipped_recipes_are_valid():
-    assert {make_recipe(read_recipe_file(name), []).dataset for name in RECIPES} == set(RECIPES)
+    datasets = {make_recipe(read_recipe_file(name), []).dataset for name in RECIPES}
+    assert datasets == {"renders", "mit", "sintel", "shapenet"}
 
 
 def test_the_loop_serves_an_image_network_in_three_phases(tmp_path):
