@@ -12,6 +12,9 @@ from pointops.models.network import ModelChoice, choose_network, fastest_precisi
 from pointops.models.prediction import SHADING_LEVEL
 from pointops.models.statistics import brightness, sample_rows
 
+_PRIOR = 0.01  # the variance of expected shading from which a scene can speak for itself
+_DEEPEST_SHADE = 0.25  # of what the shader gives
+
 
 @torch.no_grad()
 def relight(
@@ -46,12 +49,30 @@ def relight(
 
     network, _ = choose_network(model, albedo.device, None)
     light = F.normalize(light, dim=-1, eps=1e-30).expand_as(normals)
-    light, normals = (x.to(view.dtype).reshape(-1, 3) @ view.T for x in (light, normals))
+    light, estimated, normals = (
+        x.to(view.dtype).reshape(-1, 3) @ view.T for x in (light, decomposition.light, normals)
+    )
     mask = normals.any(1)
+    rows = sample_rows(mask)
     with fastest_precision(normals):
-        relit = network.shade_with(light, normals, mask).clamp(min=0)
-    exposure = brightness(shading.reshape(-1, 3)[sample_rows(mask)]) / SHADING_LEVEL
+        relit = network.shade_with(light, normals, mask)
+        expected = network.shade_with(estimated[rows], normals[rows])
+    found = shading.reshape(-1, 3)[rows]
+    exposure = brightness(found) / SHADING_LEVEL
+    ambient = _extra_ambient(expected.mean(1), (found.mean(1) / exposure).clamp(max=1))
+    relit = (relit + ambient).clamp(min=_DEEPEST_SHADE * relit).clamp(min=0)
+    exposure = exposure / (1 + ambient / SHADING_LEVEL)
     return albedo * relit.reshape(albedo.shape) * (tint * (strength * exposure))
+
+
+def _extra_ambient(expected: Tensor, found: Tensor) -> Tensor:
+    """The shader knows an average scene. This one's shading says whether its light is harder.
+
+    Returns what to add to the shader's output, for the contrast that a line fitted to them has.
+    """
+    offsets = expected - expected.mean()
+    slope = ((offsets * found).mean() + _PRIOR) / (offsets.square().mean() + _PRIOR)
+    return (found.mean() / slope.clamp(min=0.1) - expected.mean()).clamp(-0.2, 0.2)
 
 
 def grey_sphere(direction: Any, side: int, model: ModelChoice = "default", **light: Any) -> Tensor:

@@ -31,7 +31,7 @@ def _with_holes(share: float, example: Example) -> Example:
 def _thinned(stride: int, example: Example) -> Example:
     """The pixels that are kept are the ones scored."""
     camera = example.intrinsics
-    camera = default_intrinsics(*example.mask.shape) if camera is None else camera
+    camera = default_intrinsics(*example.mask.shape).numpy() if camera is None else camera
     kept = np.s_[stride // 2 :: stride, stride // 2 :: stride]
     parts = example._replace(intrinsics=None)._asdict()
     thinned = example._replace(**{key: x[kept] for key, x in parts.items() if x is not None})

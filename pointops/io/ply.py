@@ -3,6 +3,7 @@
 import itertools
 import re
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def read_elements(path: Path, start: bytes) -> dict[str, np.ndarray]:
         raise ValueError("the header has no end")
     preamble, *parts = re.split(r"(?m)^element\s", header[0].decode("latin-1"))
     encoding = re.findall(r"(?m)^format\s+(\w+)", preamble)[0]
-    order = ">" if encoding == "binary_big_endian" else "<"
+    order: Literal["<", ">"] = ">" if encoding == "binary_big_endian" else "<"
     elements = {}
     with path.open("rb") as file:
         file.seek(header.end())
