@@ -60,7 +60,7 @@ def relight(
     found = shading.reshape(-1, 3)[rows]
     exposure = brightness(found) / SHADING_LEVEL
     ambient = _extra_ambient(expected.mean(1), (found.mean(1) / exposure).clamp(max=1))
-    relit = (relit + ambient).clamp(min=_DEEPEST_SHADE * relit).clamp(min=0)
+    relit = (relit + ambient).clamp(min=_DEEPEST_SHADE * relit).clamp(min=0) * mask[:, None]
     exposure = exposure / (1 + ambient / SHADING_LEVEL)
     return albedo * relit.reshape(albedo.shape) * (tint * (strength * exposure))
 
@@ -70,9 +70,10 @@ def _extra_ambient(expected: Tensor, found: Tensor) -> Tensor:
 
     Returns what to add to the shader's output, for the contrast that a line fitted to them has.
     """
-    offsets = expected - expected.mean()
-    slope = ((offsets * found).mean() + _PRIOR) / (offsets.square().mean() + _PRIOR)
-    return (found.mean() / slope.clamp(min=0.1) - expected.mean()).clamp(-0.2, 0.2)
+    level = expected.mean().clamp(min=0.01)
+    offsets, plain_slope = expected - expected.mean(), found.mean() / level
+    slope = ((offsets * found).mean() + _PRIOR * plain_slope) / (offsets.square().mean() + _PRIOR)
+    return (found.mean() / slope.clamp(min=0.1) - level).clamp(-0.2, 0.2)
 
 
 def grey_sphere(direction: Any, side: int, model: ModelChoice = "default", **light: Any) -> Tensor:
