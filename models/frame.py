@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pointops import io
+
 
 class Frame(NamedTuple):
     rgb: Tensor  # (H, W, 3), as stored
@@ -95,8 +97,7 @@ def _as_plane(plane: Tensor, name: str, height: int, width: int) -> Tensor:
 
 
 def _require_measured_depth(depth: Tensor, mask: Tensor | None) -> None:
-    values = depth.numpy()
-    measured = (values > 0) & (values < (65535 if depth.dtype == torch.uint16 else np.inf))
+    measured = io.measured(depth.numpy())
     if not (measured if mask is None else measured & mask.cpu().numpy()).any():
         raise ValueError(
             "depth has no measured pixel" + ("" if mask is None else " inside the mask")

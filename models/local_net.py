@@ -161,7 +161,7 @@ def _head(widths: Sequence[int]) -> SharedMLP:
 
 
 def _describe(points: Tensor, normals: Tensor) -> Tensor:
-    """xyz, normal, log grey, its square (a cell's mean of which tells contrast), grey and hue."""
+    """xyz, normal, log grey, hue and grey."""
     log_color = (points[:, 3:].clamp(min=0) + _DARK).log()
     grey = points[:, 3:].mean(1, keepdim=True).clamp(min=0)
     log_grey = (2 * (grey + _DARK)).log()

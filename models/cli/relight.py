@@ -66,8 +66,9 @@ def relight(
             linear = cv2.resize(linear, size, interpolation=cv2.INTER_AREA)
         linear /= white
         if sphere and (side := min(linear.shape[:2]) // _SPHERE_SHARE):
-            center = result.points[result.valid].median(0).values.cpu().numpy()
-            ball = grey_sphere(place - center if toward is None else toward, side, **light)
+            if toward is None:
+                toward = place - result.points[result.valid].median(0).values.cpu().numpy()
+            ball = grey_sphere(toward, side, **light)
             linear[-side:, -side:] = ball.cpu().numpy()
         return pictures.to_srgb(linear)
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 import pointops.io
+from pointops.models.pictures import unit_scaled
 
 Split = Literal["train", "validation", "test"]
 
@@ -32,8 +33,7 @@ class Source(NamedTuple):
 
 def read_values(path: Path) -> np.ndarray:
     """An image's stored values, scaled to 0-1."""
-    rgb = pointops.io.read_image(path).rgb
-    return rgb / np.float32(np.iinfo(rgb.dtype).max)
+    return unit_scaled(pointops.io.read_image(path).rgb)
 
 
 def read_srgb(path: Path) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pointops.io import read_depth, read_image, read_intrinsics
 from pointops.models.data.example import Example, Source, Split, decode_srgb, hold_out
+from pointops.models.pictures import unit_scaled
 
 _PARTS = ("image", "depth", "albedo", "shading", "light", "mask", "intrinsics")
 
@@ -63,5 +64,5 @@ def _read_colors(path: Path, color_space: str | None) -> np.ndarray:
         raise ValueError(
             f"{path.name} must be 8-bit, float, or 16-bit with color_space=srgb or linear"
         )
-    values = stored / np.float32(np.iinfo(stored.dtype).max)
+    values = unit_scaled(stored)
     return decode_srgb(values) if stored.dtype == np.uint8 or color_space == "srgb" else values

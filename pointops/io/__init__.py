@@ -2,7 +2,7 @@
 
 from pointops.io.atomic import write_atomically
 from pointops.io.clouds import CLOUD_SUFFIXES, CloudData, read_cloud
-from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative
+from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative, measured
 from pointops.io.frames import FrameData, read_frame
 from pointops.io.images import encode_png, read_depth, read_image
 from pointops.io.intrinsics import read_intrinsics
@@ -16,6 +16,7 @@ __all__ = [
     "depth_from_relative",
     "encode_ply",
     "encode_png",
+    "measured",
     "read_cloud",
     "read_depth",
     "read_frame",
