@@ -64,7 +64,15 @@ CUDA = [
     pytest.param("emulated", marks=pytest.mark.emulated),
     pytest.param("cuda", marks=pytest.mark.gpu),
 ]
-KERNELS = [*(pytest.param(name, marks=pytest.mark.cpu_kernels) for name in CPU_TARGETS), *CUDA]
+CPU = [pytest.param(name, marks=pytest.mark.cpu_kernels) for name in CPU_TARGETS]
+KERNELS = [*CPU, *CUDA]
+
+
+@pytest.fixture(params=CPU)
+def cpu(request, monkeypatch):
+    """The kernels of each CPU target."""
+    with _selected(request, monkeypatch) as backend:
+        yield backend
 
 
 @pytest.fixture(params=CUDA)

@@ -1,5 +1,6 @@
 // Orders a cloud's rows so that each tile holds similar ones: a k-d split at the median of the most
-// spread column, on tile boundaries. The order changes only the speed of the layers that use it.
+// spread column, on the boundaries of groups and then of tiles. The order changes only the speed
+// and the rounding of the layers that use it.
 #include "cpu/parallel.h"
 #include "cpu/tile.h"
 #include "ops.h"
@@ -49,7 +50,9 @@ class Splitter {
       const uint32_t row = uint32_t(span.words[i]);
       span.words[i] = uint64_t(sortable(column[row * columns_])) << 32 | row;
     }
-    const int64_t half = ceil_div(span.count, 2 * kTilePoints) * kTilePoints;
+    constexpr int kGroupPoints = kGroupTiles * kTilePoints;
+    const int64_t unit = span.count > kGroupPoints ? kGroupPoints : kTilePoints;
+    const int64_t half = ceil_div(span.count, 2 * unit) * unit;
     select_smallest(span, half);
     return {{{span.words, half}, {span.words + half, span.count - half}}};
   }

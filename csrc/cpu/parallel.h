@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <numeric>
 
 #include "core/clouds.h"
 
@@ -44,6 +45,13 @@ void parallel_for(int threads, int64_t count, Body&& body) {
   parallel_workers(threads, count, [&](Tasks& tasks) {
     for (int64_t task; tasks.take(task);) body(task);
   });
+}
+
+// A step that visits all of 0..count-1 and spreads every prefix evenly: near count / golden ratio.
+inline int64_t scattering_step(int64_t count) {
+  int64_t step = int64_t(0.618 * count);
+  while (std::gcd(step, count) != 1) ++step;
+  return step;
 }
 
 // [0, size) in one part per thread, or fewer if a part would be smaller than `grain`.

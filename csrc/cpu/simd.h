@@ -145,7 +145,7 @@ POINTOPS_INLINE Vec<float> multiply_add(Vec<float> a, Vec<float> b, Vec<float> c
 
 template <class T>
 POINTOPS_INLINE Vec<T> abs(Vec<T> a) {
-  return larger(a, -a);
+  return bit_cast<Vec<T>>(bit_cast<IntVec<T>>(a) & ~bit_cast<IntVec<T>>(Vec<T>(T(-0.0))));
 }
 
 template <class T>
@@ -214,6 +214,11 @@ POINTOPS_INLINE T fold_lanes(Raw lanes, Combine combine) {
     } split{lanes};
     return fold_lanes<T>(combine(split.halves[0], split.halves[1]), combine);
   }
+}
+
+template <class T>
+POINTOPS_INLINE T sum_of_lanes(Vec<T> a) {
+  return fold_lanes<T>(a.raw, [](auto x, auto y) { return x + y; });
 }
 
 // Neither is defined if a lane is NaN.

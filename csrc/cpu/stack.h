@@ -15,6 +15,25 @@ struct Layer {
   const float* row(int64_t unit) const { return weight + unit * inputs; }
 };
 
+// A tile, and the rows that its lanes hold. A short tile repeats its last row.
+struct PointTile {
+  Tile tile;
+  const int32_t* rows;
+  int count;
+
+  int32_t row(int lane) const { return rows[std::min(lane, count - 1)]; }
+};
+
+inline void load_points(const float* x, int64_t columns, const PointTile& points, Tile& tile) {
+  tile.live = 0;
+  for (const Columns part : Panels(columns)) {
+    Panel panel;
+    for (int lane = 0; lane < kTilePoints; ++lane)
+      panel[lane] = part.load(x + points.row(lane) * columns);
+    append_units(panel, part, tile);
+  }
+}
+
 class Stack {
  public:
   Stack(const std::vector<Tensor>& weights, const std::vector<Tensor>& biases)
@@ -28,6 +47,8 @@ class Stack {
     return widest;
   }
 
+  int64_t widest() const { return std::max(widest_input(), weights_.back().size(1)); }
+
   Layer layer(int index, int64_t cloud) const {
     const Tensor &weight = weights_[index], &bias = biases_[index];
     return {weight.as<float>() + cloud * weight.batch_stride(),
@@ -35,31 +56,19 @@ class Stack {
             int(weight.size(1))};
   }
 
-  // Takes `count` listed rows of x through every layer but the last, into `result`. A short tile
-  // repeats its last row. `scratch` holds two tiles.
-  void run_hidden(int64_t cloud, const float* x, const int32_t* rows, int count,
-                  const Tiles& scratch, Tile& result) const {
+  // Takes the points through every layer but the last. `scratch` holds two tiles.
+  void run_hidden(int64_t cloud, const float* x, const Tiles& scratch, PointTile& points) const {
     Tile spare[2] = {scratch[0], scratch[1]};
     const auto input_of = [&](int index) -> Tile& {
-      return index == depth() - 1 ? result : spare[index % 2];
+      return index == depth() - 1 ? points.tile : spare[index % 2];
     };
-    load(x, weights_[0].size(2), rows, count, input_of(0));
+    load_points(x, weights_[0].size(2), points, input_of(0));
     for (int index = 0; index < depth() - 1; ++index) {
       run_relu_layer(layer(index, cloud), input_of(index), input_of(index + 1));
     }
   }
 
  private:
-  static void load(const float* x, int64_t columns, const int32_t* rows, int count, Tile& tile) {
-    tile.live = 0;
-    for (const Columns part : Panels(columns)) {
-      Panel panel;
-      for (int point = 0; point < kTilePoints; ++point)
-        panel[point] = part.load(x + rows[std::min(point, count - 1)] * columns);
-      append_units(panel, part, tile);
-    }
-  }
-
   static void run_relu_layer(const Layer layer, const Tile in, Tile& result) {
     Tile out{result.rows, result.live_units, 0};
     const auto activate = [&](int unit, const TileRow& sums) {
@@ -91,6 +100,9 @@ struct ListedRows {
   const int32_t* tile_rows(int64_t tile) const { return rows + tile * kTilePoints; }
   int tile_size(int64_t tile) const {
     return int(std::min<int64_t>(kTilePoints, count - tile * kTilePoints));
+  }
+  PointTile tile(int64_t tile, Tile storage) const {
+    return {storage, tile_rows(tile), tile_size(tile)};
   }
 };
 

@@ -20,6 +20,8 @@ using Floats = Vec<float>;
 // fewer dead units and loosen the pool's bounds.
 constexpr int kTilePoints = 32;
 constexpr int kTileVectors = kTilePoints / Floats::kLanes;
+// The tiles of a group, which collapse.h treats together. Their bounds fill the lanes of a tile.
+constexpr int kGroupTiles = kTilePoints;
 // Outputs computed at once. Each takes two accumulators, of 32 registers or of 16.
 constexpr int kBlockUnits = kVectorBytes == 64 ? 8 : 6;
 
@@ -70,7 +72,8 @@ class Tiles {
   Buffer<int32_t> units_;
 };
 
-// sums[u] = the sum over live units k of weights[u][k] * row k.
+// sums[u] = the sum over live units k of weights[u][k] * row k, or of its magnitude * row k.
+template <bool kMagnitudes = false>
 inline void multiply_block(const Tile& in, const float* const (&weights)[kBlockUnits],
                            TileRow (&sums)[kBlockUnits]) {
   for (int strip = 0; strip < kTileVectors; strip += 2) {
@@ -82,7 +85,8 @@ inline void multiply_block(const Tile& in, const float* const (&weights)[kBlockU
       const Floats a = in.rows[i].vectors[strip], b = in.rows[i].vectors[strip + 1];
       POINTOPS_UNROLL
       for (int u = 0; u < kBlockUnits; ++u) {
-        const Floats weight(weights[u][unit]);
+        const Floats weight =
+            kMagnitudes ? abs(Floats(weights[u][unit])) : Floats(weights[u][unit]);
         left[u] = multiply_add(weight, a, left[u]);
         right[u] = multiply_add(weight, b, right[u]);
       }
