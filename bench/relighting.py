@@ -27,8 +27,9 @@ def relighting_errors(model: str, seed: int) -> dict[str, float]:
         *before[:3], color_space="linear", mask=before.mask, model=model
     ).cpu()
     position = (moved - scene.camera_position) @ scene.camera_rotation
-    light = position - result.points.numpy()
-    cosine = (light * result.normals.numpy()).sum(-1) / np.linalg.norm(light, axis=-1)
+    normals, _, points = (x.numpy() for x in result.geometry())
+    light = position - points
+    cosine = (light * normals).sum(-1) / np.linalg.norm(light, axis=-1)
     images = {
         "learned shader": models.relight(result, position=position, model=model).numpy(),
         "direct shading": result.albedo.numpy() * cosine.clip(0)[..., None],

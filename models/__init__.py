@@ -7,6 +7,7 @@ from pointops.models.point_net import PoIntNet
 from pointops.models.prediction import Prediction
 from pointops.models.preparation import Preparation
 from pointops.models.relighting import relight
+from pointops.models.tlpnet import TLPNet
 
 __all__ = [
     "Decomposition",
@@ -14,6 +15,7 @@ __all__ = [
     "PoIntNetLocal",
     "Prediction",
     "Preparation",
+    "TLPNet",
     "decompose",
     "decompose_cloud",
     "load",

@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -16,15 +17,22 @@ from pointops.models.authors_layout import from_authors_layout
 from pointops.models.local_net import PoIntNetLocal
 from pointops.models.point_net import PoIntNet
 from pointops.models.preparation import Preparation
+from pointops.models.tlpnet import MOST_LEVELS, ImagePreparation, TLPNet
 
 FORMAT_VERSION = 1
-Model = PoIntNet | PoIntNetLocal
-ARCHITECTURES: dict[str, type[Model]] = {"point-net": PoIntNet, "point-net-local": PoIntNetLocal}
+PointModel = PoIntNet | PoIntNetLocal
+Model = PointModel | TLPNet
+ARCHITECTURES: dict[str, type[Model]] = {
+    "point-net": PoIntNet,
+    "point-net-local": PoIntNetLocal,
+    "tlpnet": TLPNet,
+}
 _WEIGHTS = Path(__file__).parent / "weights"
 SHIPPED: dict[object, Path] = {
     "default": _WEIGHTS / "point-net-local.safetensors",
     "point-net-local": _WEIGHTS / "point-net-local.safetensors",
     "point-net": _WEIGHTS / "point-net.safetensors",
+    "tlpnet": _WEIGHTS / "tlpnet.safetensors",
 }
 
 
@@ -84,6 +92,10 @@ def _empty_model(architecture: str, tensors: dict[str, Tensor]) -> Model:
     with torch.device("meta"):
         if architecture == "point-net":
             return PoIntNet(shader=any(name.startswith("shader.") for name in tensors))
+        if architecture == "tlpnet":
+            names = (f"shading.levels.{level}.0.linear.weight" for level in range(MOST_LEVELS))
+            widths = [tensors[name].shape[-1:] for name in names if name in tensors]
+            return TLPNet(levels=len(widths) or 1, pyramid=(3 * 3 * 3,) not in widths)
         return ARCHITECTURES[architecture]()
 
 
@@ -93,7 +105,7 @@ def _require_finite(tensors: dict[str, Tensor], context: str) -> None:
             raise ValueError(f"{context}: {name} holds NaN or infinity")
 
 
-def _read_safetensors(path: Path) -> tuple[str, Preparation | None, dict[str, Tensor]]:
+def _read_safetensors(path: Path) -> tuple[str, Any, dict[str, Tensor]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             description = json.loads((file.metadata() or {})["pointops"])
@@ -102,6 +114,8 @@ def _read_safetensors(path: Path) -> tuple[str, Preparation | None, dict[str, Te
                 raise ValueError(f"{path}: {kind[0]!r} in format {kind[1]} needs a newer pointops")
             settings = description["preparation"]
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if kind[0] == "tlpnet":
+                return kind[0], ImagePreparation(**settings), tensors
             return kind[0], None if settings is None else Preparation(**settings), tensors
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise ValueError(f"{path}: damaged, or not a pointops checkpoint") from error

@@ -1,22 +1,26 @@
-"""Splits an RGB-D frame or a coloured cloud into albedo and shading."""
+"""Splits an image, an RGB-D frame or a coloured cloud into albedo and shading."""
 
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from pointops.models.checkpoint import Model
-from pointops.models.frame import as_frame
+from pointops.models.checkpoint import Model, PointModel
+from pointops.models.frame import Photo, as_frame, as_photo
 from pointops.models.network import (
     Device,
     ModelChoice,
     choose_network,
     fastest_precision,
+    model_for,
+    point_model,
     preparation_of,
 )
+from pointops.models.photo import split_photo
 from pointops.models.preparation import Prepared, prepare_frame
 from pointops.models.scan import as_scan, prepare_scan
 from pointops.models.statistics import brightness
+from pointops.models.tlpnet import TLPNet
 
 _ALBEDO_LEVEL = 0.4  # no image tells albedo's own scale, so every result gets this mean
 
@@ -26,18 +30,26 @@ class Decomposition(NamedTuple):
 
     Colours are linear, and albedo x shading is on the input's scale. Positions and directions are
     in the input's coordinates, which for a frame are the camera's: x right, y down, z forward.
+    An image alone has no normals, light or points, and `valid` is its mask.
     """
 
     albedo: Tensor
     shading: Tensor
-    normals: Tensor  # unit
-    light: Tensor  # unit, toward the light
+    normals: Tensor | None  # unit
+    light: Tensor | None  # unit, toward the light
     valid: Tensor  # (H, W) or (N,): where the position was measured
-    points: Tensor  # in the input's unit; a frame's are smoothed, with the holes filled
+    points: Tensor | None  # in the input's unit; a frame's are smoothed, with the holes filled
     view: Tensor  # (3, 3): the rows are the camera's axes
 
     def cpu(self) -> "Decomposition":
-        return Decomposition(*(layer.cpu() for layer in self))
+        layers: list[Any] = [layer if layer is None else layer.cpu() for layer in self]
+        return Decomposition(*layers)
+
+    def geometry(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The normals, light and points, or an error if there are none."""
+        if self.normals is None or self.light is None or self.points is None:
+            raise ValueError("this result is of an image alone; decompose it with depth instead")
+        return self.normals, self.light, self.points
 
 
 def decompose(
@@ -54,9 +66,12 @@ def decompose(
 
     8-bit colour is sRGB; other types need `color_space`, "srgb" or "linear". Without `intrinsics`,
     the focal length is half the longer side. `model` is a name, a path or a module in eval mode.
+    Without depth, the default is "tlpnet", which uses neither depth nor intrinsics.
     `device` defaults to that of a module, or to a GPU if one is usable; the results are on it.
     """
-    network, device = choose_network(model, device, rgb)
+    network, device = choose_network(model_for(model, depth is not None), device, rgb)
+    if isinstance(network, TLPNet):
+        return _split_image(as_photo(rgb, color_space, mask, device), network)
     frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
     return _split(prepare_frame(frame, preparation_of(network)), network)
 
@@ -75,12 +90,13 @@ def decompose_cloud(
     stood, by default the origin. Points there, or whose xyz is not finite, get zeros.
     """
     network, device = choose_network(model, device, points)
-    scan = as_scan(points, color_space, viewpoint, device)
+    network, scan = point_model(network), as_scan(points, color_space, viewpoint, device)
     result = _split(prepare_scan(scan, preparation_of(network)), network)
-    view = scan.view.to(result.light.dtype)
+    normals, light, _ = result.geometry()
+    view = scan.view.to(light.dtype)
     return result._replace(
-        normals=result.normals.to(view.dtype) @ view,
-        light=result.light @ view,
+        normals=normals.to(view.dtype) @ view,
+        light=light @ view,
         points=scan.xyz.where(result.valid[:, None], 0),
         view=view,
     )
@@ -103,20 +119,34 @@ def prepare(
     """
     network = model if isinstance(model, Model) else choose_network(model, "cpu", None)[0]
     frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
-    return prepare_frame(frame, preparation_of(network))[:2]
+    return prepare_frame(frame, preparation_of(point_model(network)))[:2]
 
 
 @torch.no_grad()
-def _split(prepared: Prepared, network: Model) -> Decomposition:
+def _split(prepared: Prepared, network: PointModel) -> Decomposition:
     dtype = next(network.parameters()).dtype
     with fastest_precision(prepared.points):
         albedo, shading, light = network(prepared.points.to(dtype), prepared.normals.to(dtype))
-    shading = shading.clamp_(min=0)
     rows = prepared.sample
-    albedo *= _ALBEDO_LEVEL / brightness(albedo[rows])
-    product = (albedo[rows] * shading[rows]).sum().clamp(min=1e-12)
-    shading *= prepared.points[rows, 3:].sum() / (product * prepared.gain)
+    _set_scales(
+        albedo, shading.clamp_(min=0), rows, prepared.points[rows, 3:].sum() / prepared.gain
+    )
     layers = (albedo, shading, prepared.normals, light, prepared.positions.nan_to_num(0))
     albedo, shading, normals, light, points = (x.unflatten(0, prepared.valid.shape) for x in layers)
     view = torch.eye(3, dtype=dtype, device=light.device)
     return Decomposition(albedo, shading, normals, light, prepared.valid, points, view)
+
+
+@torch.no_grad()
+def _split_image(photo: Photo, network: TLPNet) -> Decomposition:
+    split = split_photo(photo, network)
+    _set_scales(*split)
+    albedo, shading = (x.view(photo.rgb.shape) for x in split[:2])
+    view = torch.eye(3, device=albedo.device)
+    return Decomposition(albedo, shading, None, None, photo.mask, None, view)
+
+
+def _set_scales(albedo: Tensor, shading: Tensor, rows: Tensor, total: Tensor) -> None:
+    """Brings albedo to its level, and albedo x shading at `rows` to a sum of `total`."""
+    albedo *= _ALBEDO_LEVEL / brightness(albedo[rows])
+    shading *= total / (albedo[rows] * shading[rows]).sum().clamp(min=1e-12)

@@ -1,4 +1,4 @@
-"""A user's RGB-D frame, checked and turned into tensors."""
+"""A user's image or RGB-D frame, checked and turned into tensors."""
 
 from typing import Any, NamedTuple
 
@@ -7,6 +7,12 @@ import torch
 from torch import Tensor
 
 from pointops import io
+
+
+class Photo(NamedTuple):
+    rgb: Tensor  # (H, W, 3), as stored
+    is_srgb: bool
+    mask: Tensor  # (H, W) bool
 
 
 class Frame(NamedTuple):
@@ -33,21 +39,11 @@ def as_frame(
 ) -> Frame:
     """Values are checked while they are on the CPU; those already on a GPU are taken on trust."""
     if depth is None:
-        raise ValueError("this model needs depth")
-    rgb, depth = as_tensor(rgb), as_tensor(depth)
-    if rgb.dim() != 3 or rgb.shape[2] != 3 or rgb.numel() == 0:
-        raise ValueError(f"rgb must be (H, W, 3), got {tuple(rgb.shape)}")
+        raise ValueError('this model needs depth; "tlpnet" takes an image alone')
+    rgb, mask = _checked_image(rgb, color_space, mask)
     height, width = rgb.shape[:2]
-    depth = _as_plane(depth, "depth", height, width)
-    if mask is not None:
-        mask = _as_plane(as_tensor(mask), "mask", height, width) != 0
+    depth = _as_plane(as_tensor(depth), "depth", height, width)
     intrinsics = default_intrinsics(height, width) if intrinsics is None else as_tensor(intrinsics)
-
-    check_color_space(color_space, rgb.dtype)
-    if rgb.is_cpu and rgb.is_floating_point():
-        finite = rgb.isfinite().all(-1)
-        if not (finite if mask is None else finite | ~mask.cpu()).all():
-            raise ValueError("rgb holds NaN or infinity; leave those pixels out with a mask")
     if depth.is_floating_point():
         depth = depth.float()
     elif depth.dtype != torch.uint16:  # 16-bit files are often read into wider integers
@@ -64,6 +60,28 @@ def as_frame(
         intrinsics.float(),
         None if mask is None else mask.to(device),
     )
+
+
+def as_photo(rgb: Any, color_space: str | None, mask: Any, device: torch.device) -> Photo:
+    rgb, mask = _checked_image(rgb, color_space, mask)
+    mask = torch.ones(rgb.shape[:2], dtype=torch.bool, device=device) if mask is None else mask
+    return Photo(rgb.to(device), color_space != "linear", mask.to(device))
+
+
+def _checked_image(rgb: Any, color_space: str | None, mask: Any) -> tuple[Tensor, Tensor | None]:
+    rgb = as_tensor(rgb)
+    if rgb.dim() != 3 or rgb.shape[2] != 3 or rgb.numel() == 0:
+        raise ValueError(f"rgb must be (H, W, 3), got {tuple(rgb.shape)}")
+    if not rgb.is_floating_point() and rgb.dtype not in (torch.uint8, torch.uint16):
+        raise TypeError(f"rgb must be uint8, uint16 or floating-point, got {rgb.dtype}")
+    if mask is not None:
+        mask = _as_plane(as_tensor(mask), "mask", *rgb.shape[:2]) != 0
+    check_color_space(color_space, rgb.dtype)
+    if rgb.is_cpu and rgb.is_floating_point() and not rgb.sum().isfinite():
+        finite = rgb.isfinite().all(-1)
+        if not (finite if mask is None else finite | ~mask.cpu()).all():
+            raise ValueError("rgb holds NaN or infinity; leave those pixels out with a mask")
+    return rgb, mask
 
 
 def check_color_space(color_space: str | None, dtype: torch.dtype) -> None:

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import pointops
+from pointops.models.appearance import describe_color
 from pointops.models.mixing import Stage
 from pointops.models.prediction import SHADING_LEVEL, Prediction, check_inputs
 from pointops.models.preparation import Preparation
@@ -31,7 +32,6 @@ _SHIFTS = (
     (0.106, 0.257, 0.225),
     (0.156, 0.197, 0.075),
 )
-_DARK = 0.004  # added to colours before their logarithm
 # The columns of `_describe`. A cell's or a point's look is its normal, log grey and hue.
 _COLUMNS, _LOOK, _NORMAL, _LOG_GREY = 11, slice(3, 10), slice(3, 6), slice(6, 7)
 _CONTRASTS, _LAMBERT, _DETAILS = 9, 3, 8  # the widths of those functions' results
@@ -162,11 +162,7 @@ def _head(widths: Sequence[int]) -> SharedMLP:
 
 def _describe(points: Tensor, normals: Tensor) -> Tensor:
     """xyz, normal, log grey, hue and grey."""
-    log_color = (points[:, 3:].clamp(min=0) + _DARK).log()
-    grey = points[:, 3:].mean(1, keepdim=True).clamp(min=0)
-    log_grey = (2 * (grey + _DARK)).log()
-    hue = 3 * (log_color - log_color.mean(1, keepdim=True))
-    return torch.cat([points[:, :3], normals, log_grey, hue, grey.clamp(max=2)], 1)
+    return torch.cat([points[:, :3], normals, describe_color(points[:, 3:])], 1)
 
 
 def _contrasts(level: Level) -> Tensor:

@@ -2,16 +2,19 @@
 
 import functools
 import os
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from pointops import backend
-from pointops.models.checkpoint import SHIPPED, Model, load
+from pointops.models.checkpoint import SHIPPED, Model, PointModel, load
 from pointops.models.preparation import Preparation
+from pointops.models.tlpnet import TLPNet
 
 ModelChoice = str | os.PathLike[str] | Model
 Device = torch.device | str | None
+_Choice = TypeVar("_Choice", bound=ModelChoice)
 
 
 def choose_network(model: ModelChoice, device: Device, data: object) -> tuple[Model, torch.device]:
@@ -26,7 +29,18 @@ def choose_network(model: ModelChoice, device: Device, data: object) -> tuple[Mo
     return _shipped(SHIPPED[model], device) if model in SHIPPED else load(model).to(device), device
 
 
-def preparation_of(network: Model) -> Preparation:
+def model_for(model: _Choice, has_depth: bool) -> _Choice | str:
+    """Without depth, the default is TLPNet."""
+    return "tlpnet" if model == "default" and not has_depth else model
+
+
+def point_model(network: Model) -> PointModel:
+    if isinstance(network, TLPNet):
+        raise ValueError("TLPNet only splits images; for points or relighting, use another model")
+    return network
+
+
+def preparation_of(network: PointModel) -> Preparation:
     if network.preparation is None:
         raise ValueError(
             "weights in the authors' layout expect inputs that pointops does not make (normals as "

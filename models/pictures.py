@@ -1,5 +1,6 @@
 """8-bit sRGB pictures of frames and results, for people to look at."""
 
+import functools
 from collections.abc import Sequence
 
 import cv2
@@ -9,21 +10,18 @@ from pointops.models.decomposition import Decomposition
 
 _LABEL_HEIGHT = 34
 _GAP = 4
+_BAND = 1 << 16
 
 
 def of_decomposition(result: Decomposition) -> dict[str, np.ndarray]:
-    albedo, shading, normals, light = (layer.numpy() for layer in result[:4])
-    return {
-        "albedo": of_linear(albedo),
-        "shading": of_linear(shading),
-        "normals": of_directions(normals),
-        "light": of_directions(light),
-    }
+    shown = {name: of_linear(getattr(result, name).numpy()) for name in ("albedo", "shading")}
+    directions = {"normals": result.normals, "light": result.light}
+    return shown | {key: of_directions(x.numpy()) for key, x in directions.items() if x is not None}
 
 
 def of_linear(values: np.ndarray) -> np.ndarray:
     """Albedo and shading have no scale of their own, so they are exposed to fill the range."""
-    return to_srgb(values / white_level(values))
+    return to_srgb(values, white_level(values))
 
 
 def white_level(values: np.ndarray) -> float:
@@ -36,8 +34,19 @@ def encode_srgb(linear: np.ndarray) -> np.ndarray:
     return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
 
 
-def to_srgb(linear: np.ndarray) -> np.ndarray:
-    return (255 * encode_srgb(linear.astype(np.float32).clip(0, 1)) + 0.5).astype(np.uint8)
+def to_srgb(linear: np.ndarray, white: float = 1) -> np.ndarray:
+    """Looks values up in a fine table, a cache's worth at a time."""
+    table, flat = _srgb_table(), linear.reshape(-1)
+    picture, top = np.empty(flat.shape, np.uint8), len(table) - 1
+    for start in range(0, len(flat), _BAND):
+        steps = np.fmin(np.fmax(flat[start : start + _BAND] / white, 0), 1) * top + 0.5
+        table.take(steps.astype(np.uint16), out=picture[start : start + _BAND], mode="clip")
+    return picture.reshape(linear.shape)
+
+
+@functools.cache
+def _srgb_table() -> np.ndarray:
+    return (255 * encode_srgb(np.linspace(0, 1, 1 << 16)) + 0.5).astype(np.uint8)
 
 
 def of_directions(vectors: np.ndarray) -> np.ndarray:

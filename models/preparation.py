@@ -13,13 +13,17 @@ from pointops.models.surface import SurfaceSettings, recover_surface
 
 
 @dataclass(frozen=True)
-class Preparation(SurfaceSettings):
+class Exposure:
+    brightness: float = 0.5  # mean linear colour
+    color_limit: float = 3.0
+
+
+@dataclass(frozen=True)
+class Preparation(SurfaceSettings, Exposure):
     """What a network's inputs look like. Checkpoints record it."""
 
     radius: float = 0.6  # typical distance from the cloud's centre
     position_limit: float = 2.5
-    brightness: float = 0.5  # mean linear colour
-    color_limit: float = 3.0
     # Positions as x / z, y / z and half of log z, so that a voxel spans as many pixels far away as
     # it does nearby. The radius then counts the first two alone.
     perspective: bool = False
@@ -51,10 +55,14 @@ def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
     return Prepared(points, normals, xyz, gain, sample, valid)
 
 
-def expose(color: Tensor, sample: Tensor, settings: Preparation) -> tuple[Tensor, Tensor]:
+def expose(color: Tensor, sample: Tensor, settings: Exposure) -> tuple[Tensor, Tensor]:
     """(..., 3) linear colour at the standard brightness, and the factor that took it there."""
-    gain = settings.brightness / brightness(color.flatten(0, -2)[sample].clamp(min=0))
+    gain = exposure_gain(color.flatten(0, -2)[sample], settings)
     return (color * gain).clamp_(0, settings.color_limit), gain
+
+
+def exposure_gain(colors: Tensor, settings: Exposure) -> Tensor:
+    return settings.brightness / brightness(colors.clamp(min=0))
 
 
 def place(xyz: Tensor, sample: Tensor, settings: Preparation, perspective: bool) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pointops.models.decomposition import Decomposition
 from pointops.models.frame import as_triple
-from pointops.models.network import ModelChoice, choose_network, fastest_precision
+from pointops.models.network import ModelChoice, choose_network, fastest_precision, point_model
 from pointops.models.prediction import SHADING_LEVEL
 from pointops.models.statistics import brightness, sample_rows
 
@@ -32,7 +32,9 @@ def relight(
     and unit of `decomposition.points`; with neither, the estimated light stays. `color` is linear
     RGB. At `strength` 1 the light is about as bright as the original. No shadows are cast.
     """
-    albedo, shading, normals, light, _, points, view = decomposition
+    albedo, shading, view = decomposition.albedo, decomposition.shading, decomposition.view
+    normals, estimated, points = decomposition.geometry()
+    light = estimated
     if direction is not None and position is not None:
         raise ValueError("give the light a direction or a position, not both")
     if not 0 <= strength < float("inf"):
@@ -47,10 +49,10 @@ def relight(
     if (tint < 0).any():
         raise ValueError(f"color must not be negative, got {tint.tolist()}")
 
-    network, _ = choose_network(model, albedo.device, None)
+    network = point_model(choose_network(model, albedo.device, None)[0])
     light = F.normalize(light, dim=-1, eps=1e-30).expand_as(normals)
     light, estimated, normals = (
-        x.to(view.dtype).reshape(-1, 3) @ view.T for x in (light, decomposition.light, normals)
+        x.to(view.dtype).reshape(-1, 3) @ view.T for x in (light, estimated, normals)
     )
     mask = normals.any(1)
     rows = sample_rows(mask)

@@ -24,7 +24,7 @@ class Viewer:
         chosen = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
         rows = rows[chosen[:_MOST_POINTS].sort().values.to(rows.device)]
         albedo, shading, normals, light, points = (
-            x.reshape(-1, 3)[rows] for x in (*result[:4], result.points)
+            x.reshape(-1, 3)[rows] for x in (*result[:2], *result.geometry())
         )
         is_frame, view = result.valid.dim() == 2, result.view
         center = points.median(0).values
@@ -43,21 +43,21 @@ class Viewer:
 
         self._server = viser.ViserServer("127.0.0.1", port, label="pointops", verbose=False)
         self.address = f"http://127.0.0.1:{self._server.get_port()}"
-        self._build(shown, tuple(eye.tolist()) if is_frame else (0.0, -1.0, -2.5))
+        self._build(points.cpu().numpy(), tuple(eye.tolist()) if is_frame else (0.0, -1.0, -2.5))
 
     def stop(self) -> None:
         self._server.stop()
 
-    def _build(self, shown: Decomposition, eye: Any) -> None:
+    def _build(self, points: np.ndarray, eye: Any) -> None:
         server, gui = self._server, self._server.gui
         gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
         server.scene.set_up_direction("-y")
         server.initial_camera.position, server.initial_camera.look_at = eye, (0.0, 0.0, 0.0)
         server.initial_camera.up = (0.0, -1.0, 0.0)
-        size = 2.8 / len(shown.points) ** 0.5
+        size = 2.8 / len(points) ** 0.5
         self._points = server.scene.add_point_cloud(
             "/cloud",
-            shown.points.numpy(),
+            points,
             self._layers["image"],
             point_size=size,
             precision="float32",

@@ -36,6 +36,7 @@ assert pointops.__file__.startswith("{site}") and kernels.__file__.startswith("{
 rgb, depth = read_image("{SAMPLE}/rgb.jpg").rgb, read_depth("{SAMPLE}/depth.png")
 result = pointops.models.decompose(rgb[::40, ::40], depth[::40, ::40], device="cpu")
 assert result.albedo.mean() > 0.1
+assert pointops.models.decompose(rgb, device="cpu").albedo.mean() > 0.1
 """
     subprocess.run(
         [sys.executable, "-c", script],

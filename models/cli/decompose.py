@@ -26,14 +26,15 @@ def decompose(
         bool, Option("--overwrite", help="Replace earlier results, also of other inputs.")
     ] = False,
 ) -> None:
-    """Split a frame or a coloured cloud into albedo, shading, normals and light direction."""
+    """Split an image or a cloud into albedo and shading; with depth, also normals and light."""
     if is_many(source):
         return decompose_all(find_pairs(source, settings.depth), settings, out, format, overwrite)
-    folder = ResultFolder(out, source, settings, format)
+    start, settings = time.perf_counter(), inputs.for_source(settings, source)
+    network = inputs.load_networks(settings)
+    folder = ResultFolder(out, source, settings, format, network)
     folder.require_free(overwrite)
     data = inputs.read(source, settings)
-    start = time.perf_counter()
-    result = inputs.decompose(data, settings, inputs.load_networks(settings))
+    result = inputs.decompose(data, settings, network)
     device, result = result.albedo.device, result.cpu()
     seconds = time.perf_counter() - start
     folder.write(result, inputs.picture_of(data, settings))

@@ -1,6 +1,6 @@
 """The input of `decompose`, `relight` and `view`: its options, reading it, and decomposing it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,7 +16,7 @@ from pointops.models.cli.extras import needs_extra
 from pointops.models.cli.quiet import quietly
 from pointops.models.frame import check_color_space, default_intrinsics
 from pointops.models.monocular import DEFAULT_MODEL, estimate_depth, load_estimator
-from pointops.models.network import choose_network, preparation_of
+from pointops.models.network import choose_network, model_for, preparation_of
 
 Data = io.FrameData | io.CloudData
 
@@ -57,10 +57,27 @@ def is_cloud(source: Path) -> bool:
     return source.suffix.lower() in io.CLOUD_SUFFIXES
 
 
+def for_source(settings: Settings, source: Path) -> Settings:
+    """With the model that "default" means for this input."""
+    return replace(settings, model=model_for(settings.model, _has_geometry(source, settings)))
+
+
+def require_geometry(source: Path, settings: Settings) -> None:
+    if not _has_geometry(source, settings):
+        raise ValueError(f"{source}: give either --depth or --estimate-depth")
+
+
+def _has_geometry(source: Path, settings: Settings) -> bool:
+    return is_cloud(source) or bool(settings.depth) or settings.estimate_depth
+
+
 def load_networks(settings: Settings) -> Model:
     """A fault here is not any one input's."""
     network, device = choose_network(settings.model, settings.device, None)
-    preparation_of(network)
+    if not isinstance(network, models.TLPNet):
+        preparation_of(network)
+    elif settings.depth or settings.estimate_depth:
+        raise ValueError(f"{settings.model} uses no depth; leave out --depth and --estimate-depth")
     if settings.estimate_depth:
         with needs_extra("depth"):
             load_estimator(settings.depth_model, device)
@@ -80,8 +97,10 @@ def read(source: Path, settings: Settings) -> Data:
         if cloud.rgb is None:
             raise ValueError(f"{source}: has no colours; `pointops normals` needs only positions")
         return cloud
-    if bool(settings.depth) == settings.estimate_depth:
+    if settings.depth and settings.estimate_depth:
         raise ValueError(f"{source}: give either --depth or --estimate-depth")
+    if settings.intrinsics and not _has_geometry(source, settings):
+        raise ValueError(f"{source}: --intrinsics goes with --depth or --estimate-depth")
     with quietly(source):
         return io.read_frame(
             source,
@@ -103,7 +122,7 @@ def decompose(data: Data, settings: Settings, network: Model) -> models.Decompos
         return models.decompose_cloud(
             points, color_space=space, viewpoint=data.viewpoint, model=network
         )
-    if data.depth is None:
+    if settings.estimate_depth:
         device = next(network.parameters()).device
         depth = estimate_depth(
             picture_of(data, settings),
@@ -127,6 +146,11 @@ def describe(data: Data, settings: Settings, valid: np.ndarray) -> list[str]:
     if isinstance(data, io.CloudData):
         return describe_cloud(data, int(valid.sum()))
     height, width = data.rgb.shape[:2]
+    space = "linear" if data.color_space == "linear" else "sRGB"
+    image = f"image       {width}x{height}, {8 * data.rgb.itemsize}-bit, read as {space}"
+    image += "" if data.mask is None else ", alpha as a mask"
+    if data.depth is None and not settings.estimate_depth:
+        return [image, "depth       none given, so there are no normals and no light direction"]
     camera = default_intrinsics(height, width) if data.intrinsics is None else data.intrinsics
     (fx, _, cx), (_, fy, cy), _ = camera.tolist()
     depth = f"estimated by {settings.depth_model}"
@@ -136,10 +160,8 @@ def describe(data: Data, settings: Settings, valid: np.ndarray) -> list[str]:
         depth = (
             f"{measured.min():g} to {measured.max():g} in its own unit, {holes:.1%} holes filled"
         )
-    space = "linear" if data.color_space == "linear" else "sRGB"
     return [
-        f"image       {width}x{height}, {8 * data.rgb.itemsize}-bit, read as {space}"
-        + ("" if data.mask is None else ", alpha as a mask"),
+        image,
         f"depth       {depth}",
         f"intrinsics  fx={fx:g} fy={fy:g} cx={cx:g} cy={cy:g}"
         + (" (assumed: none were given)" if data.intrinsics is None else ""),

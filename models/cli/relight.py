@@ -52,6 +52,7 @@ def relight(
     toward, place = parse_triple(direction, "--direction"), parse_triple(position, "--position")
     light: dict[str, Any] = {"color": parse_triple(color, "--color"), "strength": strength}
 
+    inputs.require_geometry(source, settings)
     data = inputs.read(source, settings)
     light["model"] = inputs.load_networks(settings)
     result = inputs.decompose(data, settings, light["model"])
@@ -67,7 +68,7 @@ def relight(
         linear /= white
         if sphere and (side := min(linear.shape[:2]) // _SPHERE_SHARE):
             if toward is None:
-                toward = place - result.points[result.valid].median(0).values.cpu().numpy()
+                toward = place - result.geometry()[2][result.valid].median(0).values.cpu().numpy()
             ball = grey_sphere(toward, side, **light)
             linear[-side:, -side:] = ball.cpu().numpy()
         return pictures.to_srgb(linear)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from pointops.io import encode_ply, encode_png, write_atomically
-from pointops.models import Decomposition, pictures
-from pointops.models.checkpoint import SHIPPED
-from pointops.models.cli.inputs import Settings, is_cloud
+from pointops.models import Decomposition, TLPNet, pictures
+from pointops.models.checkpoint import SHIPPED, Model
+from pointops.models.cli.inputs import Settings, is_cloud, require_geometry
 
 
 class Format(StrEnum):
@@ -30,12 +30,17 @@ _RECORD, _OVERVIEW = "result.json", "overview.png"
 class ResultFolder:
     """Only files that the record lists are ever replaced, and only for the same input."""
 
-    def __init__(self, folder: Path, source: Path, settings: Settings, kind: Format | None) -> None:
+    def __init__(
+        self, folder: Path, source: Path, settings: Settings, kind: Format | None, network: Model
+    ) -> None:
         self.folder = folder
         self._format = kind or (Format.ply if is_cloud(source) else Format.png)
         if is_cloud(source) and self._format is Format.png:
             raise ValueError(f"{source} is a cloud, so its --format is ply or npy")
-        layers = _LAYERS[:2] if self._format is Format.ply else _LAYERS
+        is_flat = isinstance(network, TLPNet)
+        if not is_flat or (self._format is Format.ply and not is_cloud(source)):
+            require_geometry(source, settings)
+        layers = _LAYERS[:2] if is_flat or self._format is Format.ply else _LAYERS
         self.names = [f"{layer}.{self._format}" for layer in layers]
         self.names += [_OVERVIEW] * (not is_cloud(source))
         files = {
@@ -96,10 +101,13 @@ class ResultFolder:
     ) -> bytes:
         layer = Path(name).stem
         if name == _OVERVIEW:
-            depth = pictures.of_depth(result.points[..., 2].numpy(), result.valid.numpy())
-            panels = {"image": image, "depth": depth, **shown}
+            panels = {"image": image, **shown}
+            if result.points is not None:
+                depth = result.points[..., 2].numpy()
+                panels["depth"] = pictures.of_depth(depth, result.valid.numpy())
             order = ("image", "albedo", "shading", "depth", "normals", "light")
-            return encode_png(pictures.labelled_grid([(key, panels[key]) for key in order], 3))
+            shots = [(key, panels[key]) for key in order if key in panels]
+            return encode_png(pictures.labelled_grid(shots, 3))
         if self._format is Format.png:
             return encode_png(shown[layer])
         if self._format is Format.ply:
@@ -128,7 +136,7 @@ def _owned(record: dict[str, Any]) -> set[str]:
 
 def encode_layer(result: Decomposition, linear: np.ndarray, picture: np.ndarray) -> bytes:
     """A PLY file of all a cloud's points, or of a frame's measured ones."""
-    valid, points, normals = (x.numpy() for x in (result.valid, result.points, result.normals))
+    valid, normals, _, points = (x.numpy() for x in (result.valid, *result.geometry()))
     rows: Any = valid if valid.ndim == 2 else slice(None)
     return encode_ply(
         np.where(valid[..., None], points, np.nan)[rows],

@@ -27,14 +27,19 @@ def decompose_all(
     pairs: list[Pair], settings: inputs.Settings, out: Path, kind: Format | None, overwrite: bool
 ) -> None:
     with _share() as (rank, processes):
-        pairs, network = pairs[rank::processes], inputs.load_networks(settings)
+        pairs = pairs[rank::processes]
+        chosen = {pair.source: inputs.for_source(settings, pair.source) for pair in pairs}
+        networks = {own: inputs.load_networks(own) for own in set(chosen.values())}
+        if any(own.model != settings.model for own in networks):
+            print("No depth was given, so images go to tlpnet, without normals or light direction.")
         counts: Counter[str] = Counter()
 
         def read(pair: Pair) -> tuple[ResultFolder, inputs.Data] | None:
             if settings.depth and len(pair.depths) != 1:
                 raise ValueError(f"{len(pair.depths) or 'no'} depth files match its name")
-            own = dataclasses.replace(settings, depth=pair.depths[0] if pair.depths else None)
-            folder = ResultFolder(out / pair.name, pair.source, own, kind)
+            own, network = chosen[pair.source], networks[chosen[pair.source]]
+            own = dataclasses.replace(own, depth=pair.depths[0] if pair.depths else None)
+            folder = ResultFolder(out / pair.name, pair.source, own, kind, network)
             if folder.is_finished() and not overwrite:
                 return None
             folder.require_free(overwrite)
@@ -68,7 +73,7 @@ def decompose_all(
                         counts["skipped"] += 1
                         continue
                     folder, data = job
-                    result = inputs.decompose(data, settings, network).cpu()
+                    result = inputs.decompose(data, settings, networks[chosen[pair.source]]).cpu()
                     write = partial(folder.write, result, inputs.picture_of(data, settings))
                 finish(writing)
                 writing = (pair, writer.submit(write)) if write else None

@@ -23,6 +23,7 @@ def view(
     with needs_extra("view"):
         from pointops.models.viewer import Viewer
 
+    inputs.require_geometry(source, settings)
     data = inputs.read(source, settings)
     network = inputs.load_networks(settings)
     result = inputs.decompose(data, settings, network)

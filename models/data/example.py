@@ -17,7 +17,7 @@ class Example(NamedTuple):
     """(H, W, ...) arrays, with linear colours. The image is about albedo x shading, up to scale."""
 
     image: np.ndarray
-    depth: np.ndarray
+    depth: np.ndarray | None  # TLPNet needs none
     intrinsics: np.ndarray | None
     mask: np.ndarray
     albedo: np.ndarray

@@ -29,7 +29,7 @@ def _frames(root: Path, color_space: str | None) -> list[Source]:
             part = path.stem.lower()
             if part in _PARTS and files.setdefault(part, path) != path:
                 raise ValueError(f"{folder} has both {files[part].name} and {path.name}")
-        if missing := [part for part in _PARTS[:3] if part not in files]:
+        if missing := [part for part in ("image", "albedo") if part not in files]:
             raise ValueError(f"{folder} has no {missing[0]} file")
         found.append(Source(folder.name, tuple(files.values()), partial(_read, files, color_space)))
     return found
@@ -47,7 +47,7 @@ def _read(files: dict[str, Path], color_space: str | None) -> Example:
         mask = levels > levels.max() / 2
     return Example(
         image,
-        read_depth(files["depth"]),
+        read_depth(files["depth"]) if "depth" in files else None,
         read_intrinsics(files["intrinsics"], image.shape) if "intrinsics" in files else None,
         np.ones(image.shape[:2], bool) if mask is None else mask,
         albedo,

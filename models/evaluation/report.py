@@ -16,8 +16,9 @@ from pointops.models.data.example import Example, Source
 from pointops.models.decomposition import decompose
 from pointops.models.evaluation import metrics
 from pointops.models.evaluation.scoring import BASELINES, Scores, overall, protocol_of, score
-from pointops.models.evaluation.stress import STRESSES
+from pointops.models.evaluation.stress import DEPTH_FAULTS, THINNINGS
 from pointops.models.network import choose_network
+from pointops.models.tlpnet import TLPNet
 
 _SHOWN_FRAMES = 12  # the JSON has them all
 _LABELS = ("image", "albedo", "true albedo", "shading", "true shading")
@@ -33,15 +34,17 @@ def evaluate(
 ) -> dict[str, Any]:
     protocol = protocol_of(dataset)
     shown = sources[:: -(-len(sources) // _SHOWN_FRAMES)]
-    stresses = {f"{model}, {name}": change for name, change in STRESSES.items() if stress}
+    network, _ = choose_network(model, device, None)
+    changes = THINNINGS if isinstance(network, TLPNet) else DEPTH_FAULTS | THINNINGS
+    stresses = {f"{model}, {name}": change for name, change in changes.items() if stress}
     scores: dict[str, dict[str, Scores]] = {name: {} for name in (model, *stresses, *BASELINES)}
     panels: list[tuple[str, np.ndarray]] = []
     light_errors: dict[str, float] = {}
-    network, _ = choose_network(model, device, None)
 
-    def predict(example: Example) -> list[np.ndarray]:
+    def predict(example: Example) -> list[Any]:
         result = decompose(*example[:3], color_space="linear", mask=example.mask, model=network)
-        return [layer.cpu().numpy() for layer in (result.albedo, result.shading, result.light)]
+        layers = result.albedo, result.shading, result.light
+        return [None if layer is None else layer.cpu().numpy() for layer in layers]
 
     out.mkdir(parents=True, exist_ok=True)
     for source in track(sources, "Scoring", transient=True):
@@ -55,7 +58,7 @@ def evaluate(
                 scores[name][source.name] = score(protocol, worse, (first, second))
         except ValueError as error:
             raise ValueError(f"sample {source.name}: {error}") from None
-        if example.light is not None:
+        if example.light is not None and light is not None:
             light_errors[source.name] = metrics.mean_angle(example.light, light, example.mask)
         for name, baseline in BASELINES.items():
             scores[name][source.name] = score(protocol, example, baseline(example.image))

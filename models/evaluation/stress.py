@@ -15,6 +15,7 @@ _HOLES_ACROSS = 16
 
 def _noisy(share: float, example: Example) -> Example:
     """Independent noise on each pixel, as a share of the depth's standard deviation."""
+    assert example.depth is not None  # the frame itself has been scored
     depth = example.depth.astype(np.float32)
     measured = np.isfinite(depth) & (depth > 0) & example.mask
     noise = np.random.default_rng(0).normal(0, share * depth[measured].std(), depth.shape)
@@ -22,6 +23,7 @@ def _noisy(share: float, example: Example) -> Example:
 
 
 def _with_holes(share: float, example: Example) -> Example:
+    assert example.depth is not None
     coarse = np.random.default_rng(0).random((_HOLES_ACROSS, _HOLES_ACROSS))
     field = cv2.resize(coarse, example.mask.shape[::-1], interpolation=cv2.INTER_CUBIC)
     kept = field >= np.quantile(field[example.mask], share)
@@ -38,11 +40,13 @@ def _thinned(stride: int, example: Example) -> Example:
     return thinned._replace(intrinsics=scale_intrinsics(camera, 1 / stride).numpy())
 
 
-STRESSES: dict[str, Callable[[Example], Example]] = {
+DEPTH_FAULTS: dict[str, Callable[[Example], Example]] = {
     "depth noise 2 %": partial(_noisy, 0.02),
     "depth noise 10 %": partial(_noisy, 0.1),
     "holes 25 %": partial(_with_holes, 0.25),
     "holes 75 %": partial(_with_holes, 0.75),
+}
+THINNINGS: dict[str, Callable[[Example], Example]] = {
     "1/9 of the points": partial(_thinned, 3),
     "1/49 of the points": partial(_thinned, 7),
 }

@@ -1,4 +1,4 @@
-"""Changes to a labelled cloud's (N, 18) rows that keep its labels true."""
+"""Changes to labelled points or pixels that keep their labels true. A cloud has (N, 18) rows."""
 
 import numpy as np
 import torch
@@ -33,19 +33,31 @@ def rearranged(rows: Tensor, rng: np.random.Generator, roll: float) -> Tensor:
 
 
 def repainted(rows: Tensor, rng: np.random.Generator) -> Tensor:
-    """Changes albedo and shading in place, and the colour with them, at the same mean level."""
+    """`repaint` for a cloud, which keeps its mean level."""
     xyz, color, _, albedo, shading, _ = rows.split(3, 1)
     level = color.clamp(max=2).mean()
+    repaint(xyz, color, albedo, shading, rng)
+    relevel(color, albedo, shading, level)
+    return rows
+
+
+def repaint(
+    xyz: Tensor, color: Tensor, albedo: Tensor, shading: Tensor, rng: np.random.Generator
+) -> None:
+    """Changes (N, 3) albedo and shading in place, and the colour with them."""
     for layer, change in ((shading, _shading_change), (albedo, _albedo_change)):
         factor = change(xyz, layer, rng).exp_()
         color *= factor
         layer *= factor
+
+
+def relevel(color: Tensor, albedo: Tensor, shading: Tensor, level: Tensor | float) -> None:
+    """Scales the colour to a mean of `level` and the shading to its usual one, in place."""
     exposure = level / color.clamp(max=2).mean().clamp(min=_DIMMEST)
     lighting = SHADING_LEVEL / shading.clamp(max=2).mean().clamp(min=_DIMMEST)
     color *= exposure
     shading *= lighting
     albedo *= exposure / lighting
-    return rows
 
 
 def _albedo_change(xyz: Tensor, albedo: Tensor, rng: np.random.Generator) -> Tensor:

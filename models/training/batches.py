@@ -1,6 +1,5 @@
 """Packed batches of labelled clouds. A batch depends only on its seed and its number."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from pointops.models.training.augment import rearranged, repainted
 from pointops.models.training.cache import Cache
 from pointops.models.training.clouds import Cloud
 from pointops.models.training.recipe import Recipe
+from pointops.models.training.task_data import draw
 
 _CORNER_SHARE = 0.2  # of a randomly sampled cloud
 
@@ -42,11 +42,8 @@ def pack(clouds: Sequence[Cloud], names: Sequence[str]) -> Batch:
 
 
 def draw_batch(cache: Cache, recipe: Recipe, stage: int, number: int) -> Batch:
-    """Batches in turn go through the examples in a new order each time round."""
-    seed, size, points = (recipe.seed, stage), recipe.batch_size, recipe.points
-    rng = np.random.default_rng([*seed, 0, number])
-    places = [divmod(number * size + i, len(cache)) for i in range(size)]
-    indices = [int(_shuffled(len(cache), seed, epoch)[place]) for epoch, place in places]
+    indices, rng = draw(len(cache), recipe, stage, number)
+    points = recipe.points
     clouds = []
     for index in indices:
         cloud = cache[index]
@@ -59,11 +56,6 @@ def draw_batch(cache: Cache, recipe: Recipe, stage: int, number: int) -> Batch:
         rows = repainted(rows, rng) if rng.random() < recipe.repaint else rows
         clouds.append(cloud | {"rows": rows})
     return pack(clouds, [cache.name(index) for index in indices])
-
-
-@functools.lru_cache(2)
-def _shuffled(count: int, seed: tuple[int, ...], epoch: int) -> np.ndarray:
-    return np.random.default_rng([*seed, 1, epoch]).permutation(count)
 
 
 def _some(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

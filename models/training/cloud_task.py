@@ -10,32 +10,28 @@ import torch
 from accelerate.utils import send_to_device
 
 from pointops.models import pictures
-from pointops.models.checkpoint import Model, save
-from pointops.models.data import catalog
-from pointops.models.data.example import Example, Source, Split
+from pointops.models.checkpoint import PointModel, save
+from pointops.models.data.example import Example, Split
 from pointops.models.preparation import Preparation
 from pointops.models.training import clouds
 from pointops.models.training.batches import Batch, draw_batch, pack
 from pointops.models.training.cache import Cache
 from pointops.models.training.recipe import Recipe
+from pointops.models.training.task_data import open_cache
 
-_CACHE_VERSION = 2  # raise when prepare, a data set's reader or a sampling changes its result
 _POOL_FACTOR = 16  # random sampling keeps this many times the points that a step takes
 _VALIDATION_POINTS = 16384
 _WHOLE_POINTS = 32768  # several to each of the finest cells of "point-net-local"
 
 
 class CloudTask:
-    def __init__(self, recipe: Recipe, model: Model) -> None:
+    def __init__(self, recipe: Recipe, model: PointModel) -> None:
         self._recipe, self.model = recipe, model
 
     def prepare_data(self, share: int, shares: int) -> None:
         """Caches this process's share of the frames."""
-        recipe = self._recipe
-        self._train = self._cache(find_sources(recipe, "train"), *_sampling(recipe))
-        held_out = find_sources(recipe, "validation")
-        held_out = held_out[:: -(-len(held_out) // recipe.validation_frames)]
-        self._validation = self._cache(held_out, clouds.by_stride, _VALIDATION_POINTS)
+        self._train = self._cache("train", *_sampling(self._recipe))
+        self._validation = self._cache("validation", clouds.by_stride, _VALIDATION_POINTS)
         self._train.fill(share, shares)
         self._validation.fill(share, shares)
 
@@ -68,31 +64,11 @@ class CloudTask:
     def save(self, path: Path) -> None:
         save(self.model, path)
 
-    def _weighted(self, **terms: torch.Tensor) -> dict[str, torch.Tensor]:
-        return {name: getattr(self._recipe, name) * term for name, term in terms.items()}
-
-    def _cache(
-        self, sources: list[Source], sample: Callable[..., clouds.Cloud], size: float
-    ) -> Cache:
+    def _cache(self, split: Split, sample: Callable[..., clouds.Cloud], size: float) -> Cache:
         preparation = self.model.preparation
         assert preparation is not None
-        settings = repr(
-            (_CACHE_VERSION, preparation, self._recipe.color_space, sample.__name__, size)
-        )
-        return Cache(
-            self._recipe.cache, sources, partial(_make_cloud, preparation, sample, size), settings
-        )
-
-
-def find_sources(recipe: Recipe, split: Split) -> list[Source]:
-    if recipe.dataset == "renders":
-        from pointops.models.data import renders  # Open3D takes seconds to import
-
-        count = recipe.scenes if split == "train" else recipe.validation_frames
-        return renders.sources(count, split, recipe.assets)
-    return catalog.sources_on_disk(
-        recipe.dataset, recipe.data, split, recipe.frame_list, recipe.color_space
-    )
+        make = partial(_make_cloud, preparation, sample, size)
+        return open_cache(self._recipe, split, make, preparation, sample.__name__, size)
 
 
 def _sampling(recipe: Recipe) -> tuple[Callable[..., clouds.Cloud], float]:

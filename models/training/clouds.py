@@ -3,7 +3,6 @@
 A cloud's rows hold six triples: xyz, colour, normal, albedo, shading and light (zero if unknown).
 """
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,12 +10,10 @@ from torch import Tensor
 import pointops
 from pointops.models.data.example import Example
 from pointops.models.frame import as_frame
-from pointops.models.prediction import SHADING_LEVEL
 from pointops.models.preparation import Preparation, prepare_frame
-from pointops.models.statistics import brightness
+from pointops.models.training.labels import albedo_and_shading, checked_rows
 
 XYZ, COLOR, NORMAL, ALBEDO, SHADING, LIGHT = range(6)
-_BRIGHTEST = 1000.0  # fits the cache's float16
 Cloud = dict[str, Tensor]
 
 
@@ -27,36 +24,14 @@ def labelled_grid(example: Example, preparation: Preparation) -> tuple[Tensor, T
     )
     prepared = prepare_frame(frame, preparation)
     assert frame.mask is not None
-    albedo = _label(example.albedo, "albedo", frame.mask)
-    if example.shading is None:
-        grey_ratio = frame.rgb.flatten(0, 1).mean(1) / albedo.mean(1).clamp(
-            min=1e-3 * albedo.mean()
-        )
-        shading = grey_ratio[:, None].float().expand(-1, 3)
-    else:
-        shading = _label(example.shading, "shading", frame.mask)
+    labels = albedo_and_shading(example, frame.mask, prepared.sample, preparation.brightness)
     light = (
-        torch.zeros_like(albedo)
+        torch.zeros_like(prepared.normals)
         if example.light is None
-        else F.normalize(_label(example.light, "light", frame.mask))
+        else F.normalize(checked_rows(example.light, "light", frame.mask))
     )
-
-    rows = prepared.sample
-    shading = shading * (SHADING_LEVEL / brightness(shading[rows]))
-    product = brightness(albedo[rows] * shading[rows])
-    albedo = albedo * (SHADING_LEVEL * preparation.brightness / product)
-    labels = [albedo.clamp(0, _BRIGHTEST), shading.clamp(0, _BRIGHTEST), light]
-    grid = torch.cat([prepared.points, prepared.normals, *labels], 1).unflatten(0, frame.mask.shape)
-    return grid.where(frame.mask[..., None], 0), frame.mask
-
-
-def _label(values: np.ndarray, name: str, mask: Tensor) -> Tensor:
-    label = torch.tensor(np.ascontiguousarray(values), dtype=torch.float32)
-    if label.shape != (*mask.shape, 3):
-        raise ValueError(f"{name} is {tuple(label.shape)} but the image is {(*mask.shape, 3)}")
-    if not label[mask].isfinite().all():
-        raise ValueError(f"{name} holds NaN or infinity")
-    return label.where(mask[..., None], 0).flatten(0, 1)
+    grid = torch.cat([prepared.points, prepared.normals, *labels, light], 1)
+    return grid.unflatten(0, frame.mask.shape).where(frame.mask[..., None], 0), frame.mask
 
 
 def by_voxels(grid: Tensor, mask: Tensor, voxel_size: float) -> Cloud:

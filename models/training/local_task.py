@@ -34,7 +34,7 @@ class LocalTask(CloudTask):
             x.unflatten(0, (-1, count)) for x in (albedo, shading, *truth[:2])
         )
         log_error = losses.log_error(shading, true_shading)
-        return self._weighted(
+        return self._recipe.weighted(
             albedo=losses.scaled_error(albedo, true_albedo),
             shading=losses.scaled_error(shading, true_shading) + losses.spread(log_error),
             gradient=losses.roughness(log_error.flatten(0, 1), points, offsets),

@@ -1,4 +1,4 @@
-"""Losses on clouds. Each is a mean over the batch's points, clouds or adjacent pairs."""
+"""Losses on clouds and images. Each is a mean over a batch's points, pairs or samples."""
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,8 @@ import pointops
 _RATIO_FLOOR = 0.02  # raw colour ratios explode in darker pixels
 _SHADOW_FLOOR = 0.01
 _GLARE = 4  # brighter values are highlights, and would outweigh everything else
+_IMAGE_GLARE = 2.5  # the same, for squared errors
+_OCTAVES = 5
 
 
 def light_loss(predicted: Tensor, label: Tensor) -> Tensor:
@@ -68,3 +70,26 @@ def roughness(errors: Tensor, points: Tensor, offsets: Tensor) -> Tensor:
 def angle_loss(predicted: Tensor, label: Tensor) -> Tensor:
     """The chord between unit vectors. Points with a zero label add nothing."""
     return ((predicted - label).square().sum(1) + 1e-4).sqrt().where(label.any(1), 0).mean()
+
+
+def mse_cosine(predicted: Tensor, label: Tensor, mask: Tensor) -> Tensor:
+    """TLPNet's loss, MSE + (1 - cosine similarity) / 2, on each (3, H, W) image's mask."""
+    predicted, label = (x.clamp(max=_IMAGE_GLARE) * mask for x in (predicted, label))
+    first, both, second = (
+        (a * b).sum((1, 2, 3)) for a, b in ((predicted,) * 2, (predicted, label), (label,) * 2)
+    )
+    mse = (first - 2 * both + second) / (3 * mask.sum((1, 2, 3))).clamp(min=1)
+    return (mse + (1 - both * (first * second + 1e-12).rsqrt()) / 2).mean()
+
+
+def image_roughness(errors: Tensor, mask: Tensor) -> Tensor:
+    """`roughness` for (B, 3, H, W) errors, between pixels from 1 to 16 apart."""
+    means = []
+    for _ in range(_OCTAVES):
+        for dim in (2, 3):
+            both = mask.narrow(dim, 1, mask.shape[dim] - 1) * mask.narrow(
+                dim, 0, mask.shape[dim] - 1
+            )
+            means.append((errors.diff(dim=dim).abs() * both).sum() / (3 * both.sum()).clamp(min=1))
+        errors, mask = errors[..., ::2, ::2], mask[..., ::2, ::2]
+    return torch.stack(means).mean()

@@ -28,7 +28,7 @@ class PointNetTask(CloudTask):
 
     def _shading_losses(self, batch: Batch) -> dict[str, Tensor]:
         shading, light = self.model.shade(batch.points, batch.normals, batch.offsets)
-        return self._weighted(
+        return self._recipe.weighted(
             light=losses.light_loss(light, batch.light),
             shading=F.mse_loss(shading, batch.shading.clamp(max=1)),
         )
@@ -43,7 +43,7 @@ class PointNetTask(CloudTask):
         )
         image = (SHADING_LEVEL * batch.points[:, 3:]).clamp(max=1)
         label = batch.albedo.clamp(max=_BRIGHTEST_ALBEDO)
-        return self._weighted(
+        return self._recipe.weighted(
             albedo=F.mse_loss(albedo, label),
             reconstruction=F.mse_loss(albedo * shading.clamp(min=0), image),
             gradient=losses.gradient_loss(albedo, label, pairs),

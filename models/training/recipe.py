@@ -1,4 +1,4 @@
-"""Everything that decides a run's result. The defaults are the paper's."""
+"""Everything that decides a run's result. The defaults are those of the model's paper."""
 
 import tomllib
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import pydantic
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
 
 RECIPES = {path.stem: path for path in (Path(__file__).parent / "recipes").glob("*.toml")}
 
@@ -14,9 +15,11 @@ class Recipe(
     pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True
 ):
     # The model
-    model: Literal["point-net", "point-net-local"] = "point-net"
+    model: Literal["point-net", "point-net-local", "tlpnet"] = "point-net"
     init: str | None = None  # a shipped model or a checkpoint to fine-tune
     shader: bool = True
+    levels: int = pydantic.Field(5, ge=1, le=5)  # of TLPNet's LPSNet
+    pyramid: bool = True  # whether LPSNet sees the image's Laplacian pyramid
 
     # The data
     dataset: Literal["renders", "mit", "sintel", "shapenet", "folder"] = "renders"
@@ -29,15 +32,17 @@ class Recipe(
     voxel_size: PositiveFloat = 0.03
     grid_size: PositiveInt = 64
     points: PositiveInt = 1024
+    image_size: int = pydantic.Field(256, ge=32, multiple_of=16)
     augment: bool = False
     roll: NonNegativeFloat = 0.15  # radians, with `augment`
-    repaint: float = pydantic.Field(0, ge=0, le=1)  # the share of clouds given another albedo
-    batch_size: int = pydantic.Field(8, ge=2)  # clouds a step, in each process
+    repaint: float = pydantic.Field(0, ge=0, le=1)  # the share of samples given another albedo
+    batch_size: int = pydantic.Field(8, ge=2)  # samples a step, in each process
 
     # The optimisation
     steps: PositiveInt = 5000  # of "point-net-local", which has one stage
     shading_steps: NonNegativeInt = 5000
     albedo_steps: NonNegativeInt = 5000
+    joint_steps: NonNegativeInt = 5000  # of "tlpnet"
     optimizer: Literal["adam", "muon"] = "adam"
     learning_rate: PositiveFloat = 3e-4
     transform_rate: NonNegativeFloat = 1  # a factor for the layers that output the input transform
@@ -61,23 +66,26 @@ class Recipe(
     workers: NonNegativeInt = 0
     cache: Path = Path("~/.cache/pointops")
 
-    @pydantic.field_validator("albedo_steps")
-    @classmethod
-    def _some_steps(cls, steps: int, known: pydantic.ValidationInfo) -> int:
-        if steps == known.data.get("shading_steps") == 0:
-            raise ValueError("both stages have 0 steps")
-        return steps
-
     @pydantic.field_validator("data", "frame_list", "assets", "cache")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()
 
+    def weighted(self, **losses: Tensor) -> dict[str, Tensor]:
+        return {name: getattr(self, name) * loss for name, loss in losses.items()}
+
 
 MAY_CHANGE_ON_RESUME = {"checkpoint_every", "device", "workers", "cache", "data"}
+_TLPNET_DEFAULTS = {"learning_rate": 1e-4, "reconstruction": 0.25, "gradient": 0}
+_OF_CLOUDS = ["sampling", "voxel_size", "grid_size", "points", "transform_rate", "light"]
+_OF_TLPNET = ["levels", "pyramid", "image_size", "joint_steps"]
 _UNUSED_BY = {
-    "point-net": ["steps"],
-    "point-net-local": ["shading_steps", "albedo_steps", "shader", "reconstruction", "color_ratio"],
+    "point-net": ["steps", *_OF_TLPNET],
+    "point-net-local": [
+        *["shading_steps", "albedo_steps", "shader", "reconstruction", "color_ratio"],
+        *_OF_TLPNET,
+    ],
+    "tlpnet": ["steps", "shader", "color_ratio", *_OF_CLOUDS],
 }
 
 
@@ -99,8 +107,11 @@ def make_recipe(values: dict[str, Any], overrides: list[str]) -> Recipe:
     changes = {
         key: value or None for key, _, value in (override.partition("=") for override in overrides)
     }
+    values = values | changes
     try:
-        recipe = Recipe.model_validate(values | changes)
+        recipe = Recipe.model_validate(
+            _TLPNET_DEFAULTS | values if values.get("model") == "tlpnet" else values
+        )
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
@@ -108,4 +119,7 @@ def make_recipe(values: dict[str, Any], overrides: list[str]) -> Recipe:
     for key in _UNUSED_BY[recipe.model]:
         if getattr(recipe, key) != Recipe.model_fields[key].default:
             raise ValueError(f"recipe: {key}: {recipe.model} has no such setting")
+    stages = {"shading_steps", "albedo_steps", "joint_steps", "steps"} - {*_UNUSED_BY[recipe.model]}
+    if not any(getattr(recipe, key) for key in stages):
+        raise ValueError("recipe: every stage has 0 steps")
     return recipe

@@ -9,7 +9,6 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 
 from pointops import backend
 from pointops.models.checkpoint import Model, load, save
-from pointops.models.training.cloud_task import find_sources
 from pointops.models.training.folder import RunFolder
 from pointops.models.training.loop import Loop
 from pointops.models.training.processes import together
@@ -19,6 +18,7 @@ from pointops.models.training.recipe import (
     make_recipe,
     read_recipe_file,
 )
+from pointops.models.training.task_data import find_sources
 from pointops.models.training.tasks import initial_model, task_for
 
 _PRECISIONS = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}

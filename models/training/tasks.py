@@ -5,18 +5,24 @@ import torch
 from pointops.models.checkpoint import Model, architecture_of, load
 from pointops.models.point_net import PoIntNet
 from pointops.models.preparation import Preparation
+from pointops.models.tlpnet import TLPNet
 from pointops.models.training.local_task import LocalTask, new_local_net
 from pointops.models.training.point_net_task import PointNetTask, new_point_net
 from pointops.models.training.recipe import Recipe
+from pointops.models.training.tlpnet_task import TLPNetTask, new_tlpnet
 
 
-def task_for(recipe: Recipe, model: Model) -> PointNetTask | LocalTask:
+def task_for(recipe: Recipe, model: Model) -> PointNetTask | LocalTask | TLPNetTask:
+    if isinstance(model, TLPNet):
+        return TLPNetTask(recipe, model)
     return (PointNetTask if isinstance(model, PoIntNet) else LocalTask)(recipe, model)
 
 
 def initial_model(recipe: Recipe) -> Model:
+    torch.manual_seed(recipe.seed)
     if recipe.init is None:
-        torch.manual_seed(recipe.seed)
+        if recipe.model == "tlpnet":
+            return new_tlpnet(recipe)
         return new_point_net(recipe) if recipe.model == "point-net" else new_local_net()
     model = load(recipe.init)
     if architecture_of(model) != recipe.model:
@@ -28,4 +34,8 @@ def initial_model(recipe: Recipe) -> Model:
         if recipe.shader and model.shader is None:
             raise ValueError(f"{recipe.init} has no shader; add shader=false")
         model.shader = model.shader if recipe.shader else None
+    if isinstance(model, TLPNet):
+        levels, pyramid = len(model.shading.levels), model.shading.pyramid
+        if (levels, pyramid) != (recipe.levels, recipe.pyramid):
+            raise ValueError(f"{recipe.init} needs levels={levels} pyramid={str(pyramid).lower()}")
     return model

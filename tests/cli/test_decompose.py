@@ -111,9 +111,8 @@ def test_a_full_disk_gets_one_line_and_a_rerun_mends_it(files, monkeypatch):
     assert exit_of(COMMAND) == 0
 
 
-def test_a_damaged_checkpoint_and_a_missing_depth_get_one_line(files):
+def test_a_damaged_checkpoint_gets_one_line(files):
     assert "damaged" in exit_of([*COMMAND, "--model", "camera.txt"])
-    assert "--depth or --estimate-depth" in exit_of("decompose rgb.png --out out")
 
 
 def test_never_replaces_an_input(files):

@@ -9,7 +9,7 @@ from pointops import backend
 from pointops.models import decompose
 from pointops.nn import SharedMLP
 from pointops.self_test import self_test
-from tests.examples import CAMERA, assert_identical, depth_frame, with_trained_norms
+from tests.examples import CAMERA, assert_identical, depth_frame, sample_frame, with_trained_norms
 from tests.ops.test_torch_contract import CALLS
 
 pytestmark = pytest.mark.gpu
@@ -100,3 +100,10 @@ def test_points_times_width_above_2_to_the_31():
     module = with_trained_norms(SharedMLP([3, 16, 1024])).cuda()
     rows = torch.randn(2**21 + 1000, 3, device="cuda")
     assert_identical(module(rows)[-5:], module(rows[-5:]))
+
+
+def test_tlpnet_stays_within_one_level_of_the_cpu():
+    rgb = sample_frame(1)[0]
+    found, expected = (decompose(rgb, device=device).cpu() for device in ("cuda", "cpu"))
+    for ours, theirs in zip(found[:2], expected[:2], strict=True):
+        assert (ours.clamp(max=1) - theirs.clamp(max=1)).abs().max() < 1 / 255

@@ -30,6 +30,10 @@ def test_shipped_weights_are_float16_and_load_as_float32(name):
     assert {parameter.dtype for parameter in load(name).parameters()} == {torch.float32}
 
 
+def test_the_shipped_weights_stay_under_35_mb():
+    assert sum(path.stat().st_size for path in {*SHIPPED.values()}) < 35e6
+
+
 @pytest.mark.parametrize("prefix", ["", "module."])
 def test_authors_layout_computes_the_same_function_but_cannot_decompose(tmp_path, prefix):
     theirs = with_trained_norms(Published())

@@ -120,7 +120,7 @@ def test_arrays_views_names_and_modules_agree():
         ({"rgb": np.full((4, 5, 3), np.nan), "color_space": "linear"}, "NaN"),
         ({"rgb": np.ones((3, 4, 5), np.uint8)}, r"\(H, W, 3\)"),
         ({"color_space": "rgb"}, "color_space"),
-        ({"depth": None}, "needs depth"),
+        ({"depth": None, "model": "point-net"}, "needs depth"),
         ({"depth": np.ones((5, 4))}, r"\(4, 5\)"),
         ({"depth": np.zeros((4, 5))}, "no measured pixel"),
         ({"mask": np.zeros((4, 5))}, "inside the mask"),

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -22,3 +24,10 @@ def frames(tmp_path):
         )
         np.save(folder / "light.npy", np.broadcast_to([0.0, -0.6, -0.8], (12, 16, 3)))
     return tmp_path / "frames"
+
+
+@pytest.fixture(autouse=True)
+def _fresh_accelerator():
+    yield
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -11,23 +10,14 @@ import torch
 
 pytest.importorskip("accelerate")
 pytest.importorskip("tensorboard")
-from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pointops.models import decompose, load
 from pointops.models.training import losses, train_run
-from pointops.models.training.folder import RunFolder
 from pointops.models.training.loop import Loop
-from pointops.models.training.recipe import RECIPES, Recipe, make_recipe, read_recipe_file
-from pointops.models.training.task import Stage
+from pointops.models.training.recipe import RECIPES, make_recipe, read_recipe_file
 from tests.examples import assert_identical
-
-
-@pytest.fixture(autouse=True)
-def _fresh_accelerator():
-    yield
-    AcceleratorState._reset_state(reset_partial_state=True)
 
 
 @pytest.fixture
@@ -269,40 +259,3 @@ def test_bad_settings(override, message):
 def test_shipped_recipes_are_valid():
     datasets = {make_recipe(read_recipe_file(name), []).dataset for name in RECIPES}
     assert datasets == {"renders", "mit", "sintel", "shapenet"}
-
-
-def test_the_loop_serves_an_image_network_in_three_phases(tmp_path):
-    class Images(NamedTuple):
-        pixels: torch.Tensor
-        names: str = "noise"
-
-    class ImageTask:
-        model = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1), torch.nn.Conv2d(3, 3, 1))
-
-        def stages(self):
-            parts = [[self.model[0]], [self.model[1]], [self.model]]
-            return [
-                Stage(f"phase {i}", 40, trained, self.losses) for i, trained in enumerate(parts)
-            ]
-
-        def losses(self, batch):
-            return {"image": (self.model(batch.pixels) - batch.pixels).square().mean()}
-
-        def rate_factor(self, name):
-            return 1
-
-        def batch(self, stage, number):
-            return Images(torch.randn(2, 3, 4, 4, generator=torch.Generator().manual_seed(number)))
-
-        def validation_batches(self):
-            return [self.batch(0, 999)]
-
-        def picture(self, device):
-            return np.zeros((4, 4, 3), np.uint8)
-
-        def save(self, path):
-            torch.save(self.model.state_dict(), path)
-
-    task = ImageTask()
-    Loop(Accelerator(cpu=True), task, Recipe(learning_rate=0.05), RunFolder(tmp_path)).run()
-    assert task.losses(task.batch(0, 1000))["image"] < 0.02

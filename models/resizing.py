@@ -1,0 +1,42 @@
+"""Resizing of masked images, in which pixels outside the mask never leak into those inside."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_LEAST_COVERAGE = 1e-6
+
+
+def bounding_box(mask: Tensor) -> tuple[slice, slice]:
+    """The rows and columns that an (H, W) mask spans."""
+    rows, columns = mask.any(1).nonzero(), mask.any(0).nonzero()
+    if len(rows) == 0:
+        raise ValueError("the mask holds no pixel")
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+
+def resized(layers: Tensor, height: int, width: int) -> Tensor:
+    """(H, W, C) values, filtered so that fine patterns leave no false ones."""
+    planes = layers.permute(2, 0, 1)[None]
+    planes = F.interpolate(planes, (height, width), mode="bilinear", antialias=True)
+    return planes[0].permute(1, 2, 0)
+
+
+def uncovered(layers: Tensor, least: float = _LEAST_COVERAGE) -> Tensor:
+    """Resampled layers whose last channel was their mask, as means over that mask alone."""
+    coverage = layers[..., -1:]
+    return layers * torch.where(coverage > least, coverage.reciprocal(), 0)
+
+
+def stretched(planes: Tensor, shape: Sequence[int], tile: tuple[slice, slice]) -> Tensor:
+    """One tile of (1, C, h, w) planes, as bilinear resizing to `shape` would give it."""
+    for dim, length, part in zip((2, 3), shape, tile, strict=True):
+        count = planes.shape[dim]
+        places = torch.arange(*part.indices(length), dtype=torch.float64, device=planes.device)
+        places = ((places + 0.5) * (count / length) - 0.5).clamp(0, count - 1)
+        before, share = places.long(), places.frac().to(planes.dtype)
+        ends = (planes.index_select(dim, i) for i in (before, (before + 1).clamp(max=count - 1)))
+        planes = torch.lerp(next(ends), next(ends), share.view(-1, *[1] * (3 - dim)))
+    return planes

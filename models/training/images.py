@@ -1,0 +1,74 @@
+"""From a labelled frame to the labelled image that is cached, and from that to a training crop.
+
+A labelled image's (H, W, 10) layers are colour, albedo, shading and mask, zero outside the mask.
+"""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pointops.models.data.example import Example
+from pointops.models.preparation import expose
+from pointops.models.resizing import bounding_box, resized, uncovered
+from pointops.models.statistics import sample_rows
+from pointops.models.tlpnet import ImagePreparation
+from pointops.models.training.augment import relevel, repaint
+from pointops.models.training.labels import albedo_and_shading, checked_rows
+from pointops.models.training.recipe import Recipe
+
+_MOST_PIXELS = 384**2  # leaves room to crop the paper's 256x256 images
+_COVERAGE = 0.3  # a resampled pixel with less of it is outside the mask
+_ZOOMS = (0.95, 1.7)  # a frame's side over a crop's, for equal areas
+
+
+def labelled_image(preparation: ImagePreparation, example: Example) -> dict[str, Tensor]:
+    """The part of the frame that its mask spans."""
+    mask = torch.tensor(np.ascontiguousarray(example.mask)) != 0
+    box, sample = bounding_box(mask), sample_rows(mask.flatten())
+    color, _ = expose(checked_rows(example.image, "the image", mask), sample, preparation)
+    labels = albedo_and_shading(example, mask, sample, preparation.brightness)
+    layers = torch.cat([color, *labels, mask.view(-1, 1)], 1).unflatten(0, mask.shape)[box]
+    if (scale := (_MOST_PIXELS / layers[..., 0].numel()) ** 0.5) < 1:
+        height, width = (max(round(scale * side), 1) for side in layers.shape[:2])
+        layers = fitted(layers, height, width)
+    return {"layers": layers}
+
+
+def fitted(layers: Tensor, height: int, width: int) -> Tensor:
+    return uncovered(resized(layers.float(), height, width), _COVERAGE)
+
+
+def crop(layers: Tensor, recipe: Recipe, level: float, rng: np.random.Generator) -> Tensor:
+    """The whole image squeezed to a square or, with `augment`, a random view of it."""
+    side = recipe.image_size
+    layers = _random_view(layers, recipe, rng) if recipe.augment else fitted(layers, side, side)
+    inside = layers[..., 9].nonzero(as_tuple=True)
+    rows = layers[inside]
+    if len(rows) == 0:
+        return layers
+    color, albedo, shading, _ = rows.split(3, 1)
+    if rng.random() < recipe.repaint:
+        places = F.pad(torch.stack(inside, 1) * (2 / side), (0, 1))
+        repaint(places, color, albedo, shading, rng)
+    relevel(color, albedo, shading, level)
+    return layers.index_put_(inside, rows)
+
+
+def _random_view(layers: Tensor, recipe: Recipe, rng: np.random.Generator) -> Tensor:
+    """Zooms, stretches a little, mirrors half the time, turns, and permutes colour channels."""
+    side, shape = recipe.image_size, np.array(layers.shape[:2])
+    zoom = np.exp(rng.uniform(*np.log(_ZOOMS)) + rng.normal(0, 0.05) * np.array([1, -1]))
+    shape = (shape * zoom * side / np.sqrt(shape.prod())).round().clip(1, 8 * side).astype(int)
+    layers = resized(layers.float(), *shape.tolist())
+    angle = rng.normal(0, recipe.roll) * (rng.random() < 0.5)  # the rest stay sharp
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    turn[:, 0] *= rng.choice([-1, 1])
+    spare = shape[::-1] - side
+    shift = 2 * rng.integers(np.minimum(spare, 0), np.maximum(spare, 0) + 1) - spare
+    view = torch.tensor(np.c_[side * turn, shift] / shape[::-1, None], dtype=torch.float32)
+    grid = F.affine_grid(view[None], [1, 1, side, side], align_corners=False)
+    planes = F.grid_sample(layers.permute(2, 0, 1)[None], grid, align_corners=False)[0]
+    order = rng.permutation(3)
+    channels = torch.tensor([*order, *(order + 3), *(order + 6), 9])
+    return uncovered(planes[channels].permute(1, 2, 0).contiguous(), _COVERAGE)
