@@ -1,9 +1,21 @@
-"""How the networks see a colour."""
+"""Colours, from how they are stored to how the networks see them."""
 
 import torch
 from torch import Tensor
 
+import pointops
+
 _DARK = 0.004  # added to colours before their logarithm
+
+
+def linear_color(stored: Tensor, is_srgb: bool) -> Tensor:
+    """A float32 copy of 8-bit, 16-bit or floating-point colours, with 1 for white."""
+    if stored.dtype == torch.uint8:
+        levels = linear_color(torch.arange(256, device=stored.device) / 255, is_srgb)
+        return levels.index_select(0, stored.int().flatten()).view(stored.shape)
+    values = stored.to(torch.float32, copy=True)
+    values = values.div_(65535) if stored.dtype == torch.uint16 else values
+    return pointops.decode_srgb(values) if is_srgb else values
 
 
 def describe_color(rgb: Tensor, dim: int = -1) -> Tensor:

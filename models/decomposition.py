@@ -1,25 +1,29 @@
 """Splits an image, an RGB-D frame or a coloured cloud into albedo and shading."""
 
+import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from pointops.models.checkpoint import Model, PointModel
-from pointops.models.frame import Photo, as_frame, as_photo
+from pointops.models.frame import Frame, Photo, as_frame, as_photo
+from pointops.models.inference import predict
 from pointops.models.network import (
     Device,
     ModelChoice,
     choose_network,
-    fastest_precision,
     model_for,
     point_model,
     preparation_of,
 )
 from pointops.models.photo import split_photo
-from pointops.models.preparation import Prepared, prepare_frame
-from pointops.models.scan import as_scan, prepare_scan
+from pointops.models.prediction import Prediction
+from pointops.models.preparation import prepare_frame
+from pointops.models.scan import Columns, Scan, split_columns
 from pointops.models.statistics import brightness
+from pointops.models.stream import Progress, Stream
 from pointops.models.tlpnet import TLPNet
 
 _ALBEDO_LEVEL = 0.4  # no image tells albedo's own scale, so every result gets this mean
@@ -61,6 +65,7 @@ def decompose(
     mask: Any = None,
     model: ModelChoice = "default",
     device: Device = None,
+    progress: Progress | None = None,
 ) -> Decomposition:
     """Decomposes (H, W, 3) `rgb` with (H, W) `depth` in any unit. Arrays and tensors both work.
 
@@ -68,12 +73,13 @@ def decompose(
     the focal length is half the longer side. `model` is a name, a path or a module in eval mode.
     Without depth, the default is "tlpnet", which uses neither depth nor intrinsics.
     `device` defaults to that of a module, or to a GPU if one is usable; the results are on it.
+    On large inputs, `progress` is called with the name of each pass and the share of it done.
     """
     network, device = choose_network(model_for(model, depth is not None), device, rgb)
     if isinstance(network, TLPNet):
         return _split_image(as_photo(rgb, color_space, mask, device), network)
     frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
-    return _split(prepare_frame(frame, preparation_of(network)), network)
+    return _split_frame(frame, network, Stream(frame.depth.numel(), device, progress))
 
 
 def decompose_cloud(
@@ -81,25 +87,24 @@ def decompose_cloud(
     *,
     color_space: str | None = None,
     viewpoint: Any = None,
+    normals: Any = None,
     model: ModelChoice = "default",
     device: Device = None,
+    progress: Progress | None = None,
+    spill_to: str | os.PathLike[str] | None = None,
+    group: Any = None,
 ) -> Decomposition:
-    """Decomposes (N, 6) rows of x, y, z, r, g, b, in any order and unit.
+    """Decomposes (N, 6) rows of x, y, z, r, g, b, in any order and unit. They may be a memory map.
 
     `color_space` is "srgb", for values from 0 to 1, or "linear". `viewpoint` is where the scanner
-    stood, by default the origin. Points there, or whose xyz is not finite, get zeros.
+    stood, by default the origin. Points there, or whose xyz is not finite, get zeros. `normals`
+    (N, 3) replace estimated ones. With `spill_to`, a folder, the results live in temporary files
+    there. With a torch.distributed `group`, each process passes and gets its own part of one cloud.
     """
     network, device = choose_network(model, device, points)
-    network, scan = point_model(network), as_scan(points, color_space, viewpoint, device)
-    result = _split(prepare_scan(scan, preparation_of(network)), network)
-    normals, light, _ = result.geometry()
-    view = scan.view.to(light.dtype)
-    return result._replace(
-        normals=normals.to(view.dtype) @ view,
-        light=light @ view,
-        points=scan.xyz.where(result.valid[:, None], 0),
-        view=view,
-    )
+    columns = points if isinstance(points, Columns) else split_columns(points, normals)
+    stream = Stream(len(columns.xyz), device, progress, group, spill_to)
+    return _split_cloud(columns, color_space, viewpoint, point_model(network), stream)
 
 
 def prepare(
@@ -123,30 +128,55 @@ def prepare(
 
 
 @torch.no_grad()
-def _split(prepared: Prepared, network: PointModel) -> Decomposition:
-    dtype = next(network.parameters()).dtype
-    with fastest_precision(prepared.points):
-        albedo, shading, light = network(prepared.points.to(dtype), prepared.normals.to(dtype))
-    rows = prepared.sample
-    _set_scales(
-        albedo, shading.clamp_(min=0), rows, prepared.points[rows, 3:].sum() / prepared.gain
+def _split_frame(frame: Frame, network: PointModel, stream: Stream) -> Decomposition:
+    if stream.progress:
+        stream.progress("Preparing", 0)
+    points, normals, positions, gain, sample, valid = prepare_frame(frame, preparation_of(network))
+    albedo, shading, light = predict(
+        network,
+        stream,
+        lambda chunk: (points[chunk], normals[chunk]),
+        lambda: Prediction(*(torch.empty_like(normals) for _ in range(3))),
     )
-    layers = (albedo, shading, prepared.normals, light, prepared.positions.nan_to_num(0))
-    albedo, shading, normals, light, points = (x.unflatten(0, prepared.valid.shape) for x in layers)
-    view = torch.eye(3, dtype=dtype, device=light.device)
-    return Decomposition(albedo, shading, normals, light, prepared.valid, points, view)
+    _set_scales(albedo, shading, lambda layer: layer[sample], points[sample, 3:].sum() / gain)
+    layers = (x.unflatten(0, valid.shape) for x in (albedo, shading, normals, light, positions))
+    albedo, shading, normals, light, positions = layers
+    view = torch.eye(3, dtype=light.dtype, device=light.device)
+    return Decomposition(albedo, shading, normals, light, valid, positions, view)
+
+
+@torch.no_grad()
+def _split_cloud(
+    columns: Columns, color_space: str | None, viewpoint: Any, network: PointModel, stream: Stream
+) -> Decomposition:
+    scan = Scan(columns, color_space, viewpoint, preparation_of(network), stream)
+    total = scan.sampled(scan.color).sum() / scan.gain
+    albedo, shading, light = predict(
+        network,
+        stream,
+        scan.rows,
+        lambda: Prediction(scan.color, scan.placed, stream.new_layer(torch.float32, 3)),
+    )
+    _set_scales(albedo, shading, scan.sampled, total)
+    normals, view = scan.normals.to(light.dtype), scan.view.to(light)
+    for chunk in stream.chunks("Finishing", 2):
+        normals[chunk], light[chunk] = normals[chunk] @ view, light[chunk] @ view
+    return Decomposition(albedo, shading, normals, light, scan.present, scan.points, view)
 
 
 @torch.no_grad()
 def _split_image(photo: Photo, network: TLPNet) -> Decomposition:
-    split = split_photo(photo, network)
-    _set_scales(*split)
-    albedo, shading = (x.view(photo.rgb.shape) for x in split[:2])
+    albedo, shading, sample, total = split_photo(photo, network)
+    _set_scales(albedo, shading, lambda layer: layer[sample], total)
+    albedo, shading = albedo.view(photo.rgb.shape), shading.view(photo.rgb.shape)
     view = torch.eye(3, device=albedo.device)
     return Decomposition(albedo, shading, None, None, photo.mask, None, view)
 
 
-def _set_scales(albedo: Tensor, shading: Tensor, rows: Tensor, total: Tensor) -> None:
-    """Brings albedo to its level, and albedo x shading at `rows` to a sum of `total`."""
-    albedo *= _ALBEDO_LEVEL / brightness(albedo[rows])
-    shading *= total / (albedo[rows] * shading[rows]).sum().clamp(min=1e-12)
+def _set_scales(
+    albedo: Tensor, shading: Tensor, sampled: Callable[[Tensor], Tensor], total: Tensor
+) -> None:
+    """Brings albedo to its level, and a sample of albedo x shading to a sum of `total`."""
+    albedo *= (_ALBEDO_LEVEL / brightness(sampled(albedo))).to(albedo.device)
+    product = (sampled(albedo) * sampled(shading.clamp_(min=0))).sum()
+    shading *= (total / product.clamp(min=1e-12)).to(shading.device)

@@ -72,8 +72,7 @@ def _checked_image(rgb: Any, color_space: str | None, mask: Any) -> tuple[Tensor
     rgb = as_tensor(rgb)
     if rgb.dim() != 3 or rgb.shape[2] != 3 or rgb.numel() == 0:
         raise ValueError(f"rgb must be (H, W, 3), got {tuple(rgb.shape)}")
-    if not rgb.is_floating_point() and rgb.dtype not in (torch.uint8, torch.uint16):
-        raise TypeError(f"rgb must be uint8, uint16 or floating-point, got {rgb.dtype}")
+    check_color_type(rgb.dtype)
     if mask is not None:
         mask = _as_plane(as_tensor(mask), "mask", *rgb.shape[:2]) != 0
     check_color_space(color_space, rgb.dtype)
@@ -82,6 +81,11 @@ def _checked_image(rgb: Any, color_space: str | None, mask: Any) -> tuple[Tensor
         if not (finite if mask is None else finite | ~mask.cpu()).all():
             raise ValueError("rgb holds NaN or infinity; leave those pixels out with a mask")
     return rgb, mask
+
+
+def check_color_type(dtype: torch.dtype) -> None:
+    if not dtype.is_floating_point and dtype not in (torch.uint8, torch.uint16):
+        raise TypeError(f"colours must be uint8, uint16 or floating point, got {dtype}")
 
 
 def check_color_space(color_space: str | None, dtype: torch.dtype) -> None:

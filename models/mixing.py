@@ -31,7 +31,7 @@ class Stage(nn.Module):
         for index, mlp in enumerate(self.local):
             x = x + mlp(torch.cat([x, pointops.neighbor_max(x, level.neighbors) - x], 1))
             if index == 0:
-                x = x + self.distant(x, level.sizes)
+                x = x + self.distant(x, level.counts)
         return x
 
 
@@ -41,9 +41,9 @@ class _Attention(nn.Module):
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.output = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, sizes: list[int]) -> Tensor:
+    def forward(self, x: Tensor, counts: list[int]) -> Tensor:
         mixed = []
-        for cloud in self.project(x).unflatten(1, (3, -1, _HEAD_WIDTH)).split(sizes):
+        for cloud in self.project(x).unflatten(1, (3, -1, _HEAD_WIDTH)).split(counts):
             query, key, value = cloud.permute(1, 2, 0, 3)[:, None]
             stride = len(cloud) // _MOST_KEYS + 1
             heads = F.scaled_dot_product_attention(
@@ -61,8 +61,8 @@ class _Palette(nn.Module):
         self.project = SharedMLP([width, _SWATCHES + _SWATCH_WIDTH], last_activation=None)
         self.output = nn.Linear(_SWATCH_WIDTH, width)
 
-    def forward(self, x: Tensor, sizes: list[int]) -> Tensor:
+    def forward(self, x: Tensor, counts: list[int]) -> Tensor:
         scores, values = self.project(x).split([_SWATCHES, _SWATCH_WIDTH], 1)
-        clouds = zip((3 * scores).softmax(1).split(sizes), values.split(sizes), strict=True)
+        clouds = zip((3 * scores).softmax(1).split(counts), values.split(counts), strict=True)
         means = [share @ ((share / (share.sum(0) + 1)).T @ value) for share, value in clouds]
         return self.output(torch.cat(means) - values)

@@ -5,16 +5,15 @@ then stretched over the full image and applied to its own pixels, a tile at a ti
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-import pointops
+from pointops.models.appearance import linear_color
 from pointops.models.frame import Photo
 from pointops.models.network import fastest_precision
 from pointops.models.prediction import SHADING_LEVEL
-from pointops.models.preparation import exposure_gain
+from pointops.models.preparation import exposed, exposure_gain
 from pointops.models.resizing import bounding_box, resized, stretched, uncovered
 from pointops.models.statistics import sample_rows
 from pointops.models.tlpnet import MULTIPLE, TLPNet
@@ -25,25 +24,23 @@ _TILE_WIDTH = 8192
 _LONGEST = 8  # the working size's sides, in sides of a square
 
 
-class Split(NamedTuple):
-    albedo: Tensor  # a row for each pixel, at no particular scale
-    shading: Tensor
-    sample: Tensor  # rows spread evenly over the mask
-    total: Tensor  # their linear colour, summed
-
-
-def split_photo(photo: Photo, network: TLPNet) -> Split:
+def split_photo(photo: Photo, network: TLPNet) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Albedo and shading at no particular scale, a sample of their rows, and its summed colour."""
     settings, mask = network.preparation, photo.mask
     sample = sample_rows(mask.flatten())
-    sampled = _linear(photo.rgb[sample // mask.shape[1], sample % mask.shape[1]], photo.is_srgb)
+    sampled = linear_color(
+        photo.rgb[sample // mask.shape[1], sample % mask.shape[1]], photo.is_srgb
+    )
     gain = exposure_gain(sampled, settings)
     albedo, shading = (sampled.new_zeros(photo.rgb.shape) for _ in range(2))
 
     box = bounding_box(mask)
     rgb, mask, color = photo.rgb[box], mask[box], albedo[box]  # albedo holds the colour at first
+    is_masked = not mask.all()
     for tile in _tiles(mask):
-        exposed = _linear(rgb[tile], photo.is_srgb).mul_(gain).clamp_(0, settings.color_limit)
-        color[tile] = exposed.masked_fill_(~mask[tile][..., None], 0)
+        color[tile] = exposed(linear_color(rgb[tile], photo.is_srgb), gain, settings)
+        if is_masked:
+            color[tile].masked_fill_(~mask[tile][..., None], 0)
     fields = _fields(color, mask, network)
     for tile in _tiles(mask):
         rules, correction = stretched(fields, mask.shape, tile).split([7, 3], 1)
@@ -51,7 +48,7 @@ def split_photo(photo: Photo, network: TLPNet) -> Split:
         ratio = quotient(rules, planes)
         color[tile] = planes.div_(ratio)[0].permute(1, 2, 0)
         shading[box][tile] = ratio.mul_(correction).mul_(mask[tile])[0].permute(1, 2, 0)
-    return Split(albedo.flatten(0, 1), shading.flatten(0, 1), sample, sampled.clamp(min=0).sum())
+    return albedo.flatten(0, 1), shading.flatten(0, 1), sample, sampled.clamp(min=0).sum()
 
 
 def _fields(color: Tensor, mask: Tensor, network: TLPNet) -> Tensor:
@@ -80,12 +77,3 @@ def _tiles(mask: Tensor) -> Iterator[tuple[slice, slice]]:
     for top in range(0, height, rows):
         for left in range(0, width, _TILE_WIDTH):
             yield slice(top, top + rows), slice(left, left + _TILE_WIDTH)
-
-
-def _linear(rgb: Tensor, is_srgb: bool) -> Tensor:
-    if rgb.dtype == torch.uint8:
-        levels = torch.arange(256, device=rgb.device) / 255
-        return _linear(levels, is_srgb).index_select(0, rgb.int().flatten()).view(rgb.shape)
-    values = rgb.to(torch.float32, copy=True)
-    values = values.div_(65535) if rgb.dtype == torch.uint16 else values
-    return pointops.decode_srgb(values) if is_srgb else values

@@ -19,6 +19,14 @@ def of_decomposition(result: Decomposition) -> dict[str, np.ndarray]:
     return shown | {key: of_directions(x.numpy()) for key, x in directions.items() if x is not None}
 
 
+def overview(result: Decomposition, shown: dict[str, np.ndarray]) -> np.ndarray:
+    """A labelled sheet of a frame's pictures, with its depth if it has any."""
+    if result.points is not None:
+        shown = shown | {"depth": of_depth(result.points[..., 2].numpy(), result.valid.numpy())}
+    order = ("image", "albedo", "shading", "depth", "normals", "light")
+    return labelled_grid([(key, shown[key]) for key in order if key in shown], 3)
+
+
 def of_linear(values: np.ndarray) -> np.ndarray:
     """Albedo and shading have no scale of their own, so they are exposed to fill the range."""
     return to_srgb(values, white_level(values))

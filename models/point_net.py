@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pointops.models.planes import has_position
 from pointops.models.prediction import Prediction, check_inputs
 from pointops.models.preparation import Preparation
 from pointops.nn import Freezable, PointNet
@@ -30,7 +31,7 @@ class PoIntNet(Freezable):
     ) -> Prediction:
         """`points` has x, y, z, r, g, b. A point whose xyz is not finite gets zeros."""
         check_inputs(points, normals)
-        mask = points[..., :3].isfinite().all(-1)
+        mask = has_position(points)
         shading, light = self.shade(points, normals, offsets, mask)
         return Prediction(self.albedo(points, offsets, mask), shading, light)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 import pointops
 from pointops.models.frame import Frame
+from pointops.models.planes import planes_of_image, transposed
 from pointops.models.statistics import brightness, sample_rows, trimmed_mean
 from pointops.models.surface import SurfaceSettings, recover_surface
 
@@ -30,11 +31,11 @@ class Preparation(SurfaceSettings, Exposure):
 
 
 class Prepared(NamedTuple):
-    """A row for each pixel or point, in the camera's frame."""
+    """A row for each pixel, in the camera's frame."""
 
     points: Tensor  # (N, 6) for the network, with NaN for xyz outside the mask
     normals: Tensor
-    positions: Tensor  # xyz in the input's unit
+    positions: Tensor  # xyz in the input's unit, or zero
     gain: Tensor  # the factor on the linear colour
     sample: Tensor  # rows spread evenly over the mask
     valid: Tensor  # measured, and inside the mask; in the input's shape
@@ -42,36 +43,44 @@ class Prepared(NamedTuple):
 
 def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
     raw = pointops.backproject(frame.depth, frame.intrinsics, frame.rgb, linearize=frame.is_srgb)
-    depth = raw[..., 2].contiguous()
-    valid = depth > 0
-    mask = torch.ones_like(valid) if frame.mask is None else frame.mask
-    valid = valid & mask
-    sample = sample_rows(mask.flatten())
+    raw = planes_of_image(raw)
+    depth, color = raw[2], raw[3:]
+    mask = torch.ones_like(depth, dtype=torch.bool) if frame.mask is None else frame.mask
+    valid, sample = (depth > 0) & mask, sample_rows(mask.flatten())
 
-    color, gain = expose(raw[..., 3:], sample, settings)
+    gain = exposure_gain(color.flatten(1)[:, sample].T, settings)
+    color = exposed(color, gain, settings)
     xyz, normals = recover_surface(depth, frame.intrinsics, color, mask, valid, settings)
-    xyz, normals = xyz.flatten(0, 1), normals.flatten(0, 1)
-    points = torch.cat([place(xyz, sample, settings, settings.perspective), color.flatten(0, 1)], 1)
-    return Prepared(points, normals, xyz, gain, sample, valid)
-
-
-def expose(color: Tensor, sample: Tensor, settings: Exposure) -> tuple[Tensor, Tensor]:
-    """(..., 3) linear colour at the standard brightness, and the factor that took it there."""
-    gain = exposure_gain(color.flatten(0, -2)[sample], settings)
-    return (color * gain).clamp_(0, settings.color_limit), gain
+    xyz, normals, color = xyz.flatten(1), normals.flatten(1), color.flatten(1)
+    placed = Placement(xyz[:, sample], settings, settings.perspective)(xyz)
+    points = transposed(torch.cat([placed, color]))
+    return Prepared(
+        points, transposed(normals), transposed(xyz.nan_to_num_(0)), gain, sample, valid
+    )
 
 
 def exposure_gain(colors: Tensor, settings: Exposure) -> Tensor:
+    """The factor that takes (N, 3) linear colours to the standard brightness."""
     return settings.brightness / brightness(colors.clamp(min=0))
 
 
-def place(xyz: Tensor, sample: Tensor, settings: Preparation, perspective: bool) -> Tensor:
-    """(N, 3) positions, centred and scaled."""
-    if perspective:
-        xyz = torch.cat([xyz[:, :2] / xyz[:, 2:], xyz[:, 2:].log() / 2], 1)
-    sampled = xyz[sample]
-    center = trimmed_mean(sampled.T, 0.25, 0.75)
-    distances = (sampled - center)[:, : 2 if perspective else 3].norm(dim=1)
-    radius = trimmed_mean(distances, 0, 0.9).clamp(min=1e-30)
-    limit = settings.position_limit
-    return (xyz - center).mul_(settings.radius / radius).clamp_(-limit, limit)
+def exposed(color: Tensor, gain: Tensor, settings: Exposure) -> Tensor:
+    return (color * gain).clamp_(0, settings.color_limit)
+
+
+class Placement:
+    """Centres and scales (3, N) positions, as a sample of them suggests."""
+
+    def __init__(self, sampled: Tensor, settings: Preparation, perspective: bool) -> None:
+        self._perspective, self._limit = perspective, settings.position_limit
+        sampled = self._projected(sampled)
+        self._center = trimmed_mean(sampled, 0.25, 0.75)[:, None]
+        distances = (sampled - self._center)[: 2 if perspective else 3].norm(dim=0)
+        self._scale = settings.radius / trimmed_mean(distances, 0, 0.9).clamp(min=1e-30)
+
+    def __call__(self, xyz: Tensor) -> Tensor:
+        placed = (self._projected(xyz) - self._center).mul_(self._scale)
+        return placed.clamp_(-self._limit, self._limit)
+
+    def _projected(self, xyz: Tensor) -> Tensor:
+        return torch.cat([xyz[:2] / xyz[2], xyz[2:].log() / 2]) if self._perspective else xyz

@@ -3,7 +3,7 @@
 Everything is packed, and nothing depends on the order of the points or much on their density.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import pointops
+from pointops.models.planes import transposed
 
 _NEIGHBORS = 8  # a cell's own ring, on a surface
 _CHILDREN = 6
@@ -18,91 +19,134 @@ _PARENTS = 4
 _REACH = 3  # in cells; every point has a cell mean within the square root of 3
 # In cells. Pixels lie on a lattice, where rounding would otherwise decide between equal distances.
 _NUDGE = (0.0131, 0.0081, 0.005)
+Shifts = Sequence[Sequence[float]]  # each moves the points relative to the voxel grid
+
+
+class Cells(NamedTuple):
+    rows: Tensor  # the mean of each voxel, xyz first
+    offsets: Tensor
+    size: float
 
 
 class Level(NamedTuple):
-    rows: Tensor  # the mean of each voxel, xyz first
-    offsets: Tensor
-    sizes: list[int]  # of the clouds
-    cell: float
+    cells: Cells
+    counts: list[int]  # of each cloud's cells
     neighbors: Tensor  # (M, k) rows of this level
     children: Tensor | None  # (M, k) rows of the next finer one
 
 
-def build_pyramid(
-    rows: Tensor,
-    offsets: Tensor,
-    cell: float,
-    count: int,
-    shifts: Sequence[Sequence[float]] = ((0, 0, 0),),
-) -> list[Level]:
-    """Finest first. Each level's cells are twice as wide as the last one's.
+def offsets_of(rows: Tensor) -> Tensor:
+    """Those of a single cloud."""
+    return torch.tensor([0, len(rows)], device=rows.device)
 
-    The whole batch is repeated for each of `shifts`, which moves it relative to the voxel grid.
+
+def cell_means(rows: Tensor, offsets: Tensor, size: float, shifts: Shifts) -> list[Cells]:
+    """Packed clouds' cells, for each shift."""
+    found = []
+    for shift, moved in zip(shifts, _moved(rows, shifts), strict=True):
+        means, _, starts = pointops.voxel_downsample(moved, size, offsets=offsets)
+        found.append(Cells(_moved_back(means, shift), starts, size))
+    return found
+
+
+def merged_cells(
+    parts: Iterable[Tensor], size: float, shifts: Shifts, gather: Callable[[Tensor], Tensor]
+) -> list[Cells]:
+    """`cell_means` of one cloud that comes in parts. `gather` adds other processes' rows.
+
+    A tally is a place within a cell, then the sum of that cell's rows, then their number.
+    """
+    tallies: dict[int, Tensor] = {}
+    for part in parts:
+        for index, moved in enumerate(_moved(part, shifts)):
+            means, inverse, _ = pointops.voxel_downsample(moved, size)
+            counts = (inverse + 1).bincount(minlength=1)[1:, None].double()
+            tally = torch.cat([means[:, :3], means * counts, counts], 1)
+            tallies[index] = _added(torch.cat([tallies.get(index, tally[:0]), tally]), size)
+    found = []
+    for shift, tally in zip(shifts, tallies.values(), strict=True):
+        tally = _added(gather(tally), size)
+        means = (tally[:, 3:-1] / tally[:, -1:]).to(part.dtype)
+        found.append(Cells(_moved_back(means, shift), offsets_of(means), size))
+    return found
+
+
+def _added(tallies: Tensor, size: float) -> Tensor:
+    places, inverse, _ = pointops.voxel_downsample(tallies[:, :3], size)
+    sums = tallies.new_zeros((len(places), tallies.shape[1] - 3))
+    return torch.cat([places, sums.index_add_(0, inverse, tallies[:, 3:])], 1)
+
+
+def _moved(rows: Tensor, shifts: Shifts) -> Iterable[Tensor]:
+    """One copy of the rows serves each shift in turn, unless autograd needs them all."""
+    moved = None
+    for shift in shifts:
+        if moved is None or rows.requires_grad:
+            moved = rows.clone(memory_format=torch.contiguous_format)
+        for axis, step in enumerate(shift):
+            moved[:, axis] = rows[:, axis] + step
+        yield moved
+
+
+def _moved_back(means: Tensor, shift: Sequence[float]) -> Tensor:
+    return means - F.pad(means.new_tensor(shift), (0, means.shape[1] - 3))
+
+
+def build_pyramid(copies: list[Cells], shifts: Shifts, count: int) -> list[Level]:
+    """From the finest cells of each shift. A level holds the whole batch once for each of those.
+
+    Each level's cells are twice as wide as the last one's.
     """
     levels: list[Level] = []
-    nudge, moves = rows.new_tensor(_NUDGE), F.pad(rows.new_tensor(shifts), (0, rows.shape[1] - 3))
-    copies = [(rows, offsets)] * len(moves)
     for _ in range(count):
-        copies = [_cell_means(*copy, cell, move) for copy, move in zip(copies, moves, strict=True)]
-        means, sizes = torch.cat([x for x, _ in copies]), torch.cat([x.diff() for _, x in copies])
-        starts = F.pad(sizes.cumsum(0), (1, 0))
-        queries = means[:, :3] + cell * nudge
-        neighbors = pointops.knn(
-            means, _NEIGHBORS, queries, offsets=starts, query_offsets=starts
-        ).indices
-        children = None
         if levels:
-            children = pointops.knn(
-                rows, _CHILDREN, queries, offsets=offsets, query_offsets=starts
-            ).indices
-        levels.append(Level(means, starts, sizes.tolist(), cell, neighbors, children))
-        rows, offsets, cell = means, starts, 2 * cell
+            copies = [
+                cell_means(rows, offsets, 2 * size, [shift])[0]
+                for (rows, offsets, size), shift in zip(copies, shifts, strict=True)
+            ]
+        counts = torch.cat([copy.offsets.diff() for copy in copies])
+        rows, starts = torch.cat([copy.rows for copy in copies]), F.pad(counts.cumsum(0), (1, 0))
+        cells = Cells(rows, starts, copies[0].size)
+        queries = rows[:, :3] + cells.size * rows.new_tensor(_NUDGE)
+        neighbors = _nearest(cells, _NEIGHBORS, queries, starts).indices
+        children = (
+            _nearest(levels[-1].cells, _CHILDREN, queries, starts).indices if levels else None
+        )
+        levels.append(Level(cells, counts.tolist(), neighbors, children))
     return levels
 
 
-def _cell_means(rows: Tensor, offsets: Tensor, cell: float, move: Tensor) -> tuple[Tensor, Tensor]:
-    means, _, starts = pointops.voxel_downsample(rows + move, cell, offsets=offsets)
-    return means - move, starts
-
-
-def mean_of_copies(level: Level, features: Tensor, copies: int) -> tuple[Level, Tensor]:
+def mean_of_copies(level: Level, features: Tensor, copies: int) -> tuple[Cells, Tensor]:
     """The first copy of the batch, and the mean of all copies' features at its cells."""
-    sizes = level.sizes[: len(level.sizes) // copies]
-    count = sum(sizes)
-    first = Level(
-        level.rows[:count],
-        level.offsets[: len(sizes) + 1],
-        sizes,
-        level.cell,
-        level.neighbors[:count],
-        None,
-    )
+    clouds = len(level.counts) // copies
+    count = sum(level.counts[:clouds])
+    first = Cells(level.cells.rows[:count], level.cells.offsets[: clouds + 1], level.cells.size)
     if copies == 1:
         return first, features
     offsets = F.pad(first.offsets.diff().repeat(copies).cumsum(0), (1, 0))
-    found = interpolate(level, features, first.rows[:, :3].repeat(copies, 1), offsets)
+    found = interpolate(level.cells, features, first.rows[:, :3].repeat(copies, 1), offsets)
     return first, found.unflatten(0, (copies, count)).mean(0)
 
 
-def interpolate(level: Level, features: Tensor, points: Tensor, offsets: Tensor) -> Tensor:
-    """The level's features at the points, blended from their nearest cells.
+def interpolate(cells: Cells, features: Tensor, points: Tensor, offsets: Tensor) -> Tensor:
+    """The cells' features at the points, blended from the nearest ones.
 
     A weight reaches zero where the next cell takes that one's place, so there are no seams.
     """
     if len(features) == 0:
         return features.new_zeros((len(points), features.shape[1]))
-    distances, indices = pointops.knn(
-        level.rows, _PARENTS + 1, points, offsets=level.offsets, query_offsets=offsets
-    )
-    distances = distances.div_(level.cell).clamp_(max=_REACH)
-    weights = (distances[:, -1:] - distances[:, :-1]).square_()
-    weights[:, 0] += 1e-8
-    weights /= weights.sum(1, keepdim=True)
+    distances, indices = _nearest(cells, _PARENTS + 1, points, offsets)
+    distances = transposed(distances).div(cells.size).clamp(max=_REACH)
+    weights = (distances[-1] - distances[:-1]).square()
+    weights[0] += 1e-8
     with torch.autocast(features.device.type, enabled=False):
         return F.embedding_bag(
             indices[:, :-1].clamp(min=0),
             features.to(weights.dtype),
-            per_sample_weights=weights,
+            per_sample_weights=transposed(weights / weights.sum(0)),
             mode="sum",
         )
+
+
+def _nearest(cells: Cells, k: int, points: Tensor, offsets: Tensor) -> pointops.Neighbors:
+    return pointops.knn(cells.rows, k, points, offsets=cells.offsets, query_offsets=offsets)

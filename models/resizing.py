@@ -32,11 +32,21 @@ def uncovered(layers: Tensor, least: float = _LEAST_COVERAGE) -> Tensor:
 
 def stretched(planes: Tensor, shape: Sequence[int], tile: tuple[slice, slice]) -> Tensor:
     """One tile of (1, C, h, w) planes, as bilinear resizing to `shape` would give it."""
-    for dim, length, part in zip((2, 3), shape, tile, strict=True):
-        count = planes.shape[dim]
-        places = torch.arange(*part.indices(length), dtype=torch.float64, device=planes.device)
-        places = ((places + 0.5) * (count / length) - 0.5).clamp(0, count - 1)
-        before, share = places.long(), places.frac().to(planes.dtype)
-        ends = (planes.index_select(dim, i) for i in (before, (before + 1).clamp(max=count - 1)))
-        planes = torch.lerp(next(ends), next(ends), share.view(-1, *[1] * (3 - dim)))
-    return planes
+    rows, columns = (
+        _places(count, length, part, planes.device)
+        for count, length, part in zip(planes.shape[2:], shape, tile, strict=True)
+    )
+    # Picking columns is slow, so it comes first, on the few rows that the tile needs.
+    top, bottom = int(rows[0]), int(rows[-1]) + 2
+    return _between(_between(planes[:, :, top:bottom], 3, columns), 2, rows - top)
+
+
+def _places(count: int, length: int, part: slice, device: torch.device) -> Tensor:
+    pixels = torch.arange(*part.indices(length), dtype=torch.float64, device=device)
+    return ((pixels + 0.5) * (count / length) - 0.5).clamp(0, count - 1)
+
+
+def _between(planes: Tensor, dim: int, places: Tensor) -> Tensor:
+    before, share = places.long(), places.frac().to(planes.dtype).view(-1, *[1] * (3 - dim))
+    after = (before + 1).clamp(max=planes.shape[dim] - 1)
+    return planes.index_select(dim, before).lerp_(planes.index_select(dim, after), share)

@@ -1,69 +1,169 @@
-"""A user's coloured cloud, checked, and prepared as if a camera had seen it."""
+"""A user's coloured cloud, checked, and prepared as if a camera had seen it.
+
+Only a sample and some voxel means are ever held for the whole cloud; the rest goes by chunks.
+Within a chunk, values are (3, N) planes.
+"""
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 import pointops
-from pointops.models.frame import as_tensor, as_triple, check_color_space
-from pointops.models.preparation import Preparation, Prepared, expose, place
-from pointops.models.pyramid import build_pyramid, interpolate
-from pointops.models.statistics import sample_rows
+from pointops.models.appearance import linear_color
+from pointops.models.frame import as_tensor, as_triple, check_color_space, check_color_type
+from pointops.models.planes import has_position, transposed, unit_planes
+from pointops.models.preparation import Placement, Preparation, exposed, exposure_gain
+from pointops.models.pyramid import interpolate, merged_cells, offsets_of
+from pointops.models.statistics import rows_of_ranks, sample_ranks
+from pointops.models.stream import Stream
 
 _WIDEST_VIEW = 2.0  # the tangent of the angle from the axis that a camera can cover
 _STRAYS = 0.01  # the share of points that may lie outside it
 _NORMAL_CELL = 0.025  # in prepared units: normals come from means, whatever the cloud's density
 
 
-class Scan(NamedTuple):
-    xyz: Tensor  # as given
-    color: Tensor  # linear
-    present: Tensor
-    sample: Tensor
-    viewpoint: Tensor
-    view: Tensor  # the rows are the axes of a camera that looks at the cloud
+class Columns(NamedTuple):
+    """(N, 3) arrays or tensors, which are read only a chunk at a time."""
+
+    xyz: Any
+    color: Any  # floats, or whole numbers of 8 or 16 bits
+    normals: Any = None
 
 
-def as_scan(points: Any, color_space: str | None, viewpoint: Any, device: torch.device) -> Scan:
-    points = as_tensor(points).to(device)
-    if points.dim() != 2 or points.shape[1] != 6 or not points.is_floating_point():
+def split_columns(points: Any, normals: Any) -> Columns:
+    points = points if isinstance(points, Tensor) else np.asarray(points)
+    dtype = as_tensor(points[:0] if points.ndim else points).dtype
+    if points.ndim != 2 or points.shape[1] != 6 or not dtype.is_floating_point:
         raise ValueError(
             "points must be floating-point (N, 6) rows of x, y, z, r, g, b, "
-            f"got {tuple(points.shape)} {points.dtype}"
+            f"got {tuple(points.shape)} {dtype}"
         )
-    check_color_space(color_space, points.dtype)
-    xyz = points[:, :3] if points.dtype == torch.float64 else points[:, :3].float()
-    origin = as_triple([0, 0, 0] if viewpoint is None else viewpoint, "viewpoint", xyz)
-    # Depth cameras store a hole as the camera's own position.
-    present = xyz.isfinite().all(1) & (xyz != origin).any(1)
-    if not present.any():
-        raise ValueError("the cloud has no point with a finite position, other than the viewpoint")
-    color = points[:, 3:].float().where(present[:, None], 0)
-    if not color.isfinite().all():
-        raise ValueError("the colours hold NaN or infinity; make those points' xyz NaN")
-    if color_space == "srgb" and color.max() > 1.5:
-        raise ValueError(f"sRGB colours run from 0 to 1, got {color.max():g}; divide them by 255")
-    sample = sample_rows(present)
-    view = _look_along(F.normalize(xyz[sample] - origin, eps=1e-30).mean(0))
-    color = pointops.decode_srgb(color) if color_space == "srgb" else color
-    return Scan(xyz, color, present, sample, origin, view)
+    if normals is not None:
+        normals = normals if isinstance(normals, Tensor) else np.asarray(normals)
+        if tuple(normals.shape) != (len(points), 3):
+            raise ValueError(f"normals must be {(len(points), 3)}, got {tuple(normals.shape)}")
+    return Columns(points[:, :3], points[:, 3:], normals)
 
 
-def prepare_scan(scan: Scan, settings: Preparation) -> Prepared:
-    """A cloud that fits in a camera's view is placed as a frame is."""
-    xyz = ((scan.xyz - scan.viewpoint) @ scan.view.T).where(scan.present[:, None], torch.nan)
-    nearest = xyz[:, :2].abs().amax(1) / _WIDEST_VIEW
-    in_view = (xyz[:, 2] > nearest)[scan.sample].float().mean() > 1 - _STRAYS
-    perspective = settings.perspective and bool(in_view)
-    seen = xyz
-    if perspective:
-        seen = torch.cat([xyz[:, :2], xyz[:, 2].maximum(nearest).clamp(min=1e-30)[:, None]], 1)
-    placed = place(seen, scan.sample, settings, perspective).float()
-    color, gain = expose(scan.color, scan.sample, settings)
-    normals = _smooth_normals(placed, xyz, settings.k).where(scan.present[:, None], 0)
-    return Prepared(torch.cat([placed, color], 1), normals, xyz, gain, scan.sample, scan.present)
+class Scan:
+    """The (N, 3) layers that a network reads, in the frame of a camera that looks at the cloud."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        color_space: str | None,
+        viewpoint: Any,
+        settings: Preparation,
+        stream: Stream,
+    ) -> None:
+        self._stream = stream
+        xyz, color = as_tensor(columns.xyz[:0]), as_tensor(columns.color[:0])
+        check_color_type(color.dtype)
+        check_color_space(color_space, color.dtype)
+        dtype = torch.float64 if xyz.dtype == torch.float64 else torch.float32
+        self.points, self.present = stream.new_layer(dtype, 3), stream.new_layer(torch.bool)
+        self.placed, self.color, self.normals = (
+            stream.new_layer(torch.float32, 3) for _ in range(3)
+        )
+        like = torch.empty(0, dtype=dtype, device=stream.device)
+        self._origin = as_triple([0, 0, 0] if viewpoint is None else viewpoint, "viewpoint", like)
+        self._read(columns, color_space != "linear")
+
+        before, total = stream.sum_before(self.present.count_nonzero())
+        if total == 0:
+            raise ValueError(
+                "the cloud has no point with a finite position, other than the viewpoint"
+            )
+        ranks = sample_ranks(total) - before
+        rows = rows_of_ranks(self.present, ranks)
+        self._sample = rows[(ranks >= 0) & (rows < stream.count)]
+        relative = self.sampled(self.points) - self._origin
+        self.view = _look_along(F.normalize(relative, eps=1e-30).mean(0))
+        self._place(self.view @ relative.T, settings)
+        if columns.normals is None:
+            self._estimate_normals(settings.k)
+        else:
+            self._take_normals(columns.normals)
+
+    def sampled(self, layer: Tensor) -> Tensor:
+        """A layer at rows spread evenly over the present points of all processes."""
+        return self._stream.gather(layer[self._sample]).to(self._stream.device)
+
+    def rows(self, chunk: slice) -> tuple[Tensor, Tensor]:
+        device = self._stream.device
+        points = torch.cat([self.placed[chunk], self.color[chunk]], 1)
+        return points.to(device), self.normals[chunk].to(device)
+
+    def _planes(self, values: Any, chunk: slice) -> Tensor:
+        return transposed(as_tensor(values[chunk]).to(self._stream.device))
+
+    def _read(self, columns: Columns, is_srgb: bool) -> None:
+        largest = torch.zeros(1, device=self._stream.device)
+        for chunk in self._stream.chunks("Reading", 2):
+            xyz = self._planes(columns.xyz, chunk).to(self._origin.dtype)
+            # Depth cameras store a hole as the camera's own position.
+            present = has_position(xyz.T) & (xyz != self._origin[:, None]).any(0)
+            stored = self._planes(columns.color, chunk)
+            if stored.is_floating_point():
+                sizes = stored.abs().where(present, 0).flatten()
+                largest = torch.cat([largest, sizes.float()]).amax(0, keepdim=True)
+            self.points[chunk], self.present[chunk] = xyz.where(present, 0).T, present
+            self.color[chunk] = linear_color(stored, is_srgb).where(present, 0).T
+        largest = self._stream.gather(largest).amax()
+        if not largest.isfinite():
+            raise ValueError("the colours hold NaN or infinity; make those points' xyz NaN")
+        if is_srgb and largest > 1.5:
+            raise ValueError(f"sRGB colours run from 0 to 1, got {largest:g}; divide them by 255")
+
+    def _in_camera(self, chunk: slice) -> Tensor:
+        xyz = self.view @ (self._planes(self.points, chunk) - self._origin[:, None])
+        return xyz.where(self.present[chunk].to(xyz.device), torch.nan)
+
+    def _place(self, sampled: Tensor, settings: Preparation) -> None:
+        """A cloud that fits in a camera's view is placed as a frame is."""
+        in_view = (sampled[2] > _nearest_in_view(sampled)).float().mean() > 1 - _STRAYS
+        perspective = settings.perspective and bool(in_view)
+
+        def seen(xyz: Tensor) -> Tensor:
+            if perspective:
+                xyz[2] = xyz[2].maximum(_nearest_in_view(xyz)).clamp(min=1e-30)
+            return xyz
+
+        place = Placement(seen(sampled), settings, perspective)
+        self.gain = exposure_gain(self.sampled(self.color), settings)
+        for chunk in self._stream.chunks("Placing", 2):
+            self.placed[chunk] = place(seen(self._in_camera(chunk))).T
+            self.color[chunk] = exposed(self.color[chunk].to(self.gain.device), self.gain, settings)
+
+    def _estimate_normals(self, k: int) -> None:
+        def both(chunk: slice) -> Tensor:
+            return transposed(torch.cat([self._planes(self.placed, chunk), self._in_camera(chunk)]))
+
+        parts = map(both, self._stream.chunks("Averaging", 8))
+        [cells] = merged_cells(parts, _NORMAL_CELL, [(0, 0, 0)], self._stream.gather)
+        planes = pointops.estimate_normals(cells.rows[:, 3:], k)
+        for chunk in self._stream.chunks("Finding normals", 2):
+            placed = self.placed[chunk].to(planes)
+            self._store_normals(
+                chunk, transposed(interpolate(cells, planes, placed, offsets_of(placed)))
+            )
+
+    def _take_normals(self, normals: Any) -> None:
+        for chunk in self._stream.chunks("Reading normals", 2):
+            given = self._planes(normals, chunk).to(self.view.dtype)
+            self._store_normals(chunk, unit_planes(self.view @ given).nan_to_num(0))
+
+    def _store_normals(self, chunk: slice, normals: Tensor) -> None:
+        xyz = self._in_camera(chunk)
+        toward_camera = -unit_planes(xyz / xyz.abs().amax(0))  # decides where there is no plane
+        self.normals[chunk] = unit_planes(normals + 1e-6 * toward_camera).nan_to_num(0).T
+
+
+def _nearest_in_view(xyz: Tensor) -> Tensor:
+    return xyz[:2].abs().amax(0) / _WIDEST_VIEW
 
 
 def _look_along(mean_direction: Tensor) -> Tensor:
@@ -77,12 +177,3 @@ def _look_along(mean_direction: Tensor) -> Tensor:
     forward = F.normalize(mean_direction.new_tensor([x + 1e-9, y, z / 2]), dim=0)
     right = F.normalize(torch.linalg.cross(forward, forward.new_tensor([0, 0, 1])), dim=0)
     return torch.stack([right, torch.linalg.cross(forward, right), forward])
-
-
-def _smooth_normals(placed: Tensor, xyz: Tensor, k: int) -> Tensor:
-    offsets = torch.tensor([0, len(xyz)], device=xyz.device)
-    rows = torch.cat([placed.to(xyz.dtype), xyz], 1)
-    [cells] = build_pyramid(rows, offsets, _NORMAL_CELL, 1)
-    normals = interpolate(cells, pointops.estimate_normals(cells.rows[:, 3:], k), rows, offsets)
-    toward_camera = -F.normalize(xyz, eps=1e-30)  # decides where the cloud defines no plane
-    return F.normalize(normals + 1e-6 * toward_camera).float()

@@ -3,16 +3,31 @@
 import torch
 from torch import Tensor
 
+from pointops.models.stream import LARGE_CHUNK
+
 SAMPLES = 8192  # a median of this many is within about 1 % of the data's spread
 
 
 def sample_rows(selected: Tensor) -> Tensor:
     """SAMPLES positions spread over the true entries of a flat mask, repeated if those are few."""
-    counts = selected.cumsum(0)
-    index = torch.arange(SAMPLES, device=selected.device, dtype=torch.float64)
+    ranks = sample_ranks(selected.count_nonzero())
+    return rows_of_ranks(selected, ranks).clamp(max=len(selected) - 1)
+
+
+def sample_ranks(count: Tensor) -> Tensor:
+    """SAMPLES rising numbers below `count`."""
+    index = torch.arange(SAMPLES, device=count.device, dtype=torch.float64)
     # Golden-ratio jitter keeps the stride from locking onto a few image columns.
-    ranks = (index + (index * 0.6180339887).frac()) / SAMPLES * counts[-1]
-    return torch.searchsorted(counts, ranks.long(), right=True).clamp(max=len(counts) - 1)
+    return ((index + (index * 0.6180339887).frac()) / SAMPLES * count).long()
+
+
+def rows_of_ranks(selected: Tensor, ranks: Tensor) -> Tensor:
+    """Where a flat mask's true entries of those ranks are, or its length if it has too few."""
+    rows = torch.zeros_like(ranks)
+    for part in selected.split(LARGE_CHUNK) if len(selected) else ():
+        counts = part.cumsum(0)
+        rows, ranks = rows + torch.searchsorted(counts, ranks, right=True), ranks - counts[-1]
+    return rows
 
 
 def median(values: Tensor) -> Tensor:

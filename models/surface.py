@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import pointops
+from pointops.models.planes import planes_of_image, unit_planes
 from pointops.models.statistics import median, sample_rows
 
 
@@ -20,9 +21,7 @@ class SurfaceSettings:
     k: int = 16  # neighbours per normal
     depth_range: float = 64.0  # depth is clamped to this factor either side of its median
     roughness_step: float = 8 / 640
-    depth_reach: float = (
-        12 / 640
-    )  # the widest smoothing step; a stereo sensor's blotches are as wide
+    depth_reach: float = 12 / 640  # the widest smoothing step, as wide as stereo's blotches
     doubt_reach: float = 4 / 640
     normal_reach: float = 16 / 640
     edge_roughness: float = 8.0  # a bend of this many times the frame's median is an edge
@@ -40,9 +39,9 @@ def recover_surface(
     valid: Tensor,
     settings: SurfaceSettings,
 ) -> tuple[Tensor, Tensor]:
-    """(H, W, 3) points, in the unit of `depth`, and unit normals. Outside `mask`: NaN and zero.
+    """(3, H, W) points, in the unit of `depth`, and unit normals. Outside `mask`: NaN and zero.
 
-    `depth` counts where `valid`, and `color` is linear with a mean near 1/2.
+    `depth` counts where `valid`, and (3, H, W) `color` is linear with a mean near 1/2.
     """
     size = max(depth.shape)
     rows = sample_rows(valid.flatten())
@@ -53,31 +52,27 @@ def recover_surface(
     inverse = pointops.smooth_planes(
         raw, settings.edge_roughness * roughness, _steps(size * settings.depth_reach)
     )
-    points, normals = pointops.rgbd_to_cloud(1 / inverse, intrinsics, k=settings.k)
+    xyz, normals = map(
+        planes_of_image, pointops.rgbd_to_cloud(1 / inverse, intrinsics, k=settings.k)
+    )
 
     # Normals are doubtful in holes, at depth edges, in noisy patches and next to those. They are
     # replaced from trusted ones, and the blur moves the seams onto the image's own edges.
-    xyz, normals = points.permute(2, 0, 1).contiguous(), normals.permute(2, 0, 1).contiguous()
-    toward_camera = -xyz * xyz.square().sum(0).rsqrt()
-    facing = ((normals * toward_camera).sum(0) / settings.grazing_cosine).clamp(0, 1)
+    from_camera = unit_planes(xyz)
+    facing = ((normals * from_camera).sum(0) / -settings.grazing_cosine).clamp_(0, 1)
     strength = (roughness / settings.sensor_roughness).clamp(max=1).square()
-    calm = 1 / (
-        1 + strength * ((raw - inverse) / (settings.noisy_roughness * roughness + 1e-12)).square()
-    )
-    trust = (facing.square() * calm).where(valid, 0)
+    noise = raw.sub_(inverse).div_(settings.noisy_roughness * roughness + 1e-12)
+    trust = facing.square_().div_(noise.square_().mul_(strength).add_(1)).where(valid, 0)
     outside = torch.zeros_like(trust).where(mask, torch.nan)[None]
-    surroundings = pointops.guided_blur(trust[None], outside, _steps(size * settings.doubt_reach))[
-        0
-    ]
-    trust = trust * surroundings.square().pow(3)
-    normals = pointops.fill_holes(normals, trust) * (trust + 0.01)
-    guide = (color.permute(2, 0, 1).contiguous() + 0.03).log() / settings.guide_contrast + outside
+    surroundings = pointops.guided_blur(trust[None], outside, _steps(size * settings.doubt_reach))
+    trust *= surroundings[0].square_().pow_(3)
+    normals = pointops.fill_holes(normals, trust).mul_(trust + 0.01)
+    guide = (color + 0.03).log_().div_(settings.guide_contrast).add_(outside)
     normals = pointops.guided_blur(
         normals, guide, _steps(size * settings.normal_reach), strength=strength
     )
-    normals = normals + 1e-9 * toward_camera  # decides where the frame defines no plane at all
-    normals = (normals * normals.square().sum(0).rsqrt()).nan_to_num(0)
-    return points * typical, normals.permute(1, 2, 0).contiguous()
+    normals.sub_(from_camera, alpha=1e-9)  # decides where the frame defines no plane at all
+    return xyz.mul_(typical), unit_planes(normals).nan_to_num_(0)
 
 
 def _roughness(inverse: Tensor, rows: Tensor, step: int) -> Tensor:

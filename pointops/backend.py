@@ -133,6 +133,21 @@ def runs_cpu_kernels(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu
 
 
+class _Pool:
+    """OpenMP's threads do not survive a fork, and a child that asks for them waits for ever."""
+
+    started = lost = False
+
+    def threads(self) -> int:
+        count = 1 if self.lost else torch.get_num_threads()
+        self.started |= count > 1
+        return count
+
+
+_pool = _Pool()
+os.register_at_fork(after_in_child=lambda: setattr(_pool, "lost", _pool.started))
+
+
 def launch(kernel: str, first: torch.Tensor, *arguments: object) -> None:
     """Calls a function of csrc/ops.h on its first tensor's device and current stream."""
     module = kernels_for(first.device)
@@ -144,7 +159,7 @@ def launch(kernel: str, first: torch.Tensor, *arguments: object) -> None:
 
     function = getattr(module, kernel)
     if first.is_cpu:
-        function(module.Context(torch.get_num_threads(), 0, 0, allocate), first, *arguments)
+        function(module.Context(_pool.threads(), 0, 0, allocate), first, *arguments)
         return
     with torch.cuda.device(first.device):
         stream = torch.cuda.current_stream().cuda_stream

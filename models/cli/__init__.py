@@ -1,5 +1,6 @@
 """The `pointops` command."""
 
+import gc
 import sys
 
 import cv2
@@ -26,6 +27,7 @@ for command in (decompose, relight, view, normals, render, train, evaluate, info
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.freeze()  # each full collection would otherwise spend 0.1 s on torch's objects
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     try:
         app(arguments, prog_name="pointops")

@@ -9,6 +9,7 @@ from pointops.models.cli.options import with_options_of
 from pointops.models.cli.pairing import find_pairs, is_many
 from pointops.models.cli.results import Format, ResultFolder
 from pointops.models.cli.sequence import decompose_all
+from pointops.models.cli.waiting import progress_bar
 
 
 @with_options_of(inputs.Settings)
@@ -34,10 +35,13 @@ def decompose(
     folder = ResultFolder(out, source, settings, format, network)
     folder.require_free(overwrite)
     data = inputs.read(source, settings)
-    result = inputs.decompose(data, settings, network)
-    device, result = result.albedo.device, result.cpu()
-    seconds = time.perf_counter() - start
-    folder.write(result, inputs.picture_of(data, settings))
+    with progress_bar(inputs.size_of(data)) as progress:
+        result = inputs.decompose(data, settings, network, progress=progress, **folder.scratch())
+        result, seconds = result.cpu(), time.perf_counter() - start
+        if progress:
+            progress("Writing", 0)
+        folder.write(result, data)
+    device = next(network.parameters()).device
     print(
         *inputs.describe(data, settings, result.valid.numpy()),
         f"model       {settings.model} on {device}, {seconds:.2f} s with loading",

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-import torch
 from typer import Option
 
 from pointops import io, models
@@ -14,11 +13,13 @@ from pointops.models.checkpoint import Model
 from pointops.models.cli import options
 from pointops.models.cli.extras import needs_extra
 from pointops.models.cli.quiet import quietly
-from pointops.models.frame import check_color_space, default_intrinsics
+from pointops.models.frame import default_intrinsics
 from pointops.models.monocular import DEFAULT_MODEL, estimate_depth, load_estimator
 from pointops.models.network import choose_network, model_for, preparation_of
+from pointops.models.scan import Columns
 
 Data = io.FrameData | io.CloudData
+_HUGE_FILE = 1 << 28  # bytes; its results take about four times as many
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ def is_cloud(source: Path) -> bool:
     return source.suffix.lower() in io.CLOUD_SUFFIXES
 
 
+def is_huge(source: Path) -> bool:
+    """Such a cloud stays on the disk, and so do its results."""
+    return is_cloud(source) and source.stat().st_size >= _HUGE_FILE
+
+
 def for_source(settings: Settings, source: Path) -> Settings:
     """With the model that "default" means for this input."""
     return replace(settings, model=model_for(settings.model, _has_geometry(source, settings)))
@@ -85,7 +91,8 @@ def load_networks(settings: Settings) -> Model:
 
 
 def read_cloud(source: Path, viewpoint: str | None, columns: int | None) -> io.CloudData:
-    given, cloud = options.parse_triple(viewpoint, "--viewpoint"), io.read_cloud(source, columns)
+    given = options.parse_triple(viewpoint, "--viewpoint")
+    cloud = io.read_cloud(source, columns, mapped=is_huge(source))
     return cloud if given is None else cloud._replace(viewpoint=np.array(given))
 
 
@@ -113,14 +120,15 @@ def read(source: Path, settings: Settings) -> Data:
         )
 
 
-def decompose(data: Data, settings: Settings, network: Model) -> models.Decomposition:
+def decompose(data: Data, settings: Settings, network: Model, **more: Any) -> models.Decomposition:
+    """`more` goes to `decompose` or `decompose_cloud`."""
     if isinstance(data, io.CloudData):
-        assert data.rgb is not None
-        space = settings.color_space or ("srgb" if data.rgb.dtype == np.uint8 else None)
-        check_color_space(space, torch.from_numpy(data.rgb).dtype)
-        points = np.hstack([data.xyz, pictures.unit_scaled(data.rgb)])
         return models.decompose_cloud(
-            points, color_space=space, viewpoint=data.viewpoint, model=network
+            Columns(data.xyz, data.rgb),
+            color_space=settings.color_space,
+            viewpoint=data.viewpoint,
+            model=network,
+            **more,
         )
     if settings.estimate_depth:
         device = next(network.parameters()).device
@@ -131,22 +139,29 @@ def decompose(data: Data, settings: Settings, network: Model) -> models.Decompos
             device=device,
         )
         data = data._replace(depth=depth)
-    return models.decompose(**data._asdict(), model=network)
+    return models.decompose(**data._asdict(), model=network, **more)
+
+
+def size_of(data: Data) -> int:
+    return len(data.xyz) if isinstance(data, io.CloudData) else data.rgb[..., 0].size
+
+
+def is_srgb(data: Data, settings: Settings) -> bool:
+    return getattr(data, "color_space", settings.color_space) != "linear"
 
 
 def picture_of(data: Data, settings: Settings) -> np.ndarray:
     """The input's colours as 8-bit sRGB."""
     assert data.rgb is not None
-    space = data.color_space if isinstance(data, io.FrameData) else settings.color_space
-    return pictures.of_image(data.rgb, space != "linear")
+    return pictures.of_image(data.rgb, is_srgb(data, settings))
 
 
 def describe(data: Data, settings: Settings, valid: np.ndarray) -> list[str]:
     """How the input was understood, with whatever was assumed."""
     if isinstance(data, io.CloudData):
-        return describe_cloud(data, int(valid.sum()))
+        return describe_cloud(data, int(np.count_nonzero(valid)))
     height, width = data.rgb.shape[:2]
-    space = "linear" if data.color_space == "linear" else "sRGB"
+    space = "sRGB" if is_srgb(data, settings) else "linear"
     image = f"image       {width}x{height}, {8 * data.rgb.itemsize}-bit, read as {space}"
     image += "" if data.mask is None else ", alpha as a mask"
     if data.depth is None and not settings.estimate_depth:

@@ -2,7 +2,6 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-import torch
 from typer import Argument, Option
 
 import pointops
@@ -10,7 +9,10 @@ from pointops.io import encode_ply, write_atomically
 from pointops.models import pictures
 from pointops.models.cli import inputs, options
 from pointops.models.cli.results import require_new_file
+from pointops.models.cli.waiting import killed_by_ctrl_c
+from pointops.models.frame import as_tensor
 from pointops.models.network import resolve_device
+from pointops.models.stream import LARGE_CHUNK
 
 
 def normals(
@@ -25,11 +27,14 @@ def normals(
     """Give a cloud normals that face its viewpoint."""
     require_new_file(out, (".ply",), [source], overwrite)
     cloud = inputs.read_cloud(source, viewpoint, columns)
-    points = torch.from_numpy(cloud.xyz).to(resolve_device(device))
-    found = pointops.estimate_normals(points, min(k, len(points)), viewpoint=cloud.viewpoint)
+    points = as_tensor(cloud.xyz).to(resolve_device(device))
+    if len(points) > LARGE_CHUNK:
+        print(f"Finding the normals of {len(points):,} points", flush=True)
+    with killed_by_ctrl_c():
+        found = pointops.estimate_normals(points, min(k, len(points)), viewpoint=cloud.viewpoint)
     groups = {"nx_ny_nz": found.float().cpu().numpy()}
     if cloud.rgb is not None:
         groups["red_green_blue"] = pictures.of_image(cloud.rgb, True)
-    write_atomically(out, encode_ply(cloud.xyz, **groups))
+    write_atomically(out, encode_ply(points.cpu().numpy(), **groups))
     present = int(np.isfinite(cloud.xyz).all(1).sum())
     print(*inputs.describe_cloud(cloud, present), f"wrote       {out}", sep="\n")

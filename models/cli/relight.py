@@ -1,11 +1,11 @@
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import cv2
 import numpy as np
 import PIL.Image
-from rich.progress import track
 from typer import Argument, Option
 
 from pointops import models
@@ -14,6 +14,7 @@ from pointops.models import pictures
 from pointops.models.cli import inputs
 from pointops.models.cli.options import OverwriteOption, parse_triple, with_options_of
 from pointops.models.cli.results import encode_layer, require_new_file
+from pointops.models.cli.waiting import progress_bar
 from pointops.models.relighting import grey_sphere
 
 _SWEEP_FRAMES, _FRAME_MILLISECONDS = 36, 80
@@ -55,9 +56,10 @@ def relight(
     inputs.require_geometry(source, settings)
     data = inputs.read(source, settings)
     light["model"] = inputs.load_networks(settings)
-    result = inputs.decompose(data, settings, light["model"])
+    with progress_bar(inputs.size_of(data)) as progress:
+        result = inputs.decompose(data, settings, light["model"], progress=progress)
     # Every light is shown at the original's exposure, so that its strength shows.
-    is_srgb = getattr(data, "color_space", settings.color_space) != "linear"
+    is_srgb = inputs.is_srgb(data, settings)
     white = 1 if is_srgb else pictures.white_level((result.albedo * result.shading).cpu().numpy())
 
     def picture(toward: Any, place: Any, longest: int | None = None) -> np.ndarray:
@@ -73,7 +75,10 @@ def relight(
             linear[-side:, -side:] = ball.cpu().numpy()
         return pictures.to_srgb(linear)
 
+    content: bytes | Iterator[bytes]
     if sweep:
+        from rich.progress import track  # slow to import
+
         angles = np.linspace(0, 2 * np.pi, _SWEEP_FRAMES, endpoint=False)
         frames = [
             picture([np.cos(angle), np.sin(angle), -0.8], None, _SWEEP_SIDE)
@@ -82,7 +87,7 @@ def relight(
         content = _animation(frames, out.suffix[1:])
     elif out.suffix.lower() == ".ply":
         linear = models.relight(result, direction=toward, position=place, **light).cpu().numpy()
-        content = encode_layer(result.cpu(), linear, pictures.to_srgb(linear / white))
+        content = encode_layer(result.cpu(), linear, white)
     else:
         content = encode_png(picture(toward, place))
     write_atomically(out, content)

@@ -2,7 +2,6 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from rich.progress import track
 from typer import Option
 
 from pointops.io import encode_png, write_atomically
@@ -27,6 +26,8 @@ def render(
     ] = None,
 ) -> None:
     """Render seeded scenes with known albedo, shading and light."""
+    from rich.progress import track  # slow to import
+
     with needs_extra("train"):
         from pointops.models.render import render as render_scene
 

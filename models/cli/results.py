@@ -5,16 +5,28 @@ import hashlib
 import io
 import json
 import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from pointops.io import encode_ply, encode_png, write_atomically
+from pointops.io import encode_ply_parts, encode_png, write_atomically
 from pointops.models import Decomposition, TLPNet, pictures
 from pointops.models.checkpoint import SHIPPED, Model
-from pointops.models.cli.inputs import Settings, is_cloud, require_geometry
+from pointops.models.cli.inputs import (
+    Data,
+    Settings,
+    is_cloud,
+    is_huge,
+    picture_of,
+    require_geometry,
+)
+from pointops.models.stream import SMALL_CHUNK
 
 
 class Format(StrEnum):
@@ -33,7 +45,8 @@ class ResultFolder:
     def __init__(
         self, folder: Path, source: Path, settings: Settings, kind: Format | None, network: Model
     ) -> None:
-        self.folder = folder
+        self.folder, self._settings = folder, settings
+        self._is_huge = is_huge(source)
         self._format = kind or (Format.ply if is_cloud(source) else Format.png)
         if is_cloud(source) and self._format is Format.png:
             raise ValueError(f"{source} is a cloud, so its --format is ply or npy")
@@ -80,7 +93,14 @@ class ResultFolder:
                     f"{self.folder / name} is not an earlier result; choose another --out"
                 )
 
-    def write(self, result: Decomposition, image: np.ndarray) -> None:
+    def scratch(self) -> dict[str, Path]:
+        """The argument that keeps a huge cloud's results on this folder's disk."""
+        if not self._is_huge:
+            return {}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return {"spill_to": self.folder}
+
+    def write(self, result: Decomposition, data: Data) -> None:
         """The record goes first, so that a killed run's files are known to be its own.
 
         The same input's files in other formats stay.
@@ -89,32 +109,32 @@ class ResultFolder:
         earlier = self._earlier()
         others = _owned(earlier) - {*self.names}
         self._write_record(others, finished=False)
-        shown = pictures.of_decomposition(result)
-        for name in self.names:
-            write_atomically(self.folder / name, self._encode(name, result, shown, image))
+        shown = {}
+        if _OVERVIEW in self.names:
+            shown = pictures.of_decomposition(result) | {"image": picture_of(data, self._settings)}
+        with ThreadPoolExecutor(torch.get_num_threads() if shown else 1) as encoders:
+            encoded = encoders.map(partial(self._encode, result, shown), self.names)
+            for name, content in zip(self.names, encoded, strict=True):
+                write_atomically(self.folder / name, content)
         while others and earlier["sha256"] != self._record["sha256"]:
             (self.folder / others.pop()).unlink(missing_ok=True)
         self._write_record(others, finished=True)
 
     def _encode(
-        self, name: str, result: Decomposition, shown: dict[str, np.ndarray], image: np.ndarray
-    ) -> bytes:
-        layer = Path(name).stem
+        self, result: Decomposition, shown: dict[str, np.ndarray], name: str
+    ) -> bytes | Iterable[bytes | memoryview]:
         if name == _OVERVIEW:
-            panels = {"image": image, **shown}
-            if result.points is not None:
-                depth = result.points[..., 2].numpy()
-                panels["depth"] = pictures.of_depth(depth, result.valid.numpy())
-            order = ("image", "albedo", "shading", "depth", "normals", "light")
-            shots = [(key, panels[key]) for key in order if key in panels]
-            return encode_png(pictures.labelled_grid(shots, 3))
+            return encode_png(pictures.overview(result, shown))
         if self._format is Format.png:
-            return encode_png(shown[layer])
+            return encode_png(shown[Path(name).stem])
+        values = getattr(result, Path(name).stem).numpy()
         if self._format is Format.ply:
-            return encode_layer(result, getattr(result, layer).numpy(), shown[layer])
-        buffer = io.BytesIO()
-        np.save(buffer, getattr(result, layer).numpy())
-        return buffer.getvalue()
+            return encode_layer(result, values, pictures.white_level(values))
+        header = io.BytesIO()
+        np.lib.format.write_array_header_1_0(
+            header, np.lib.format.header_data_from_array_1_0(values)
+        )
+        return [header.getvalue(), *(part.data for part in _parts(values))]
 
     def _earlier(self) -> dict[str, Any]:
         try:
@@ -134,16 +154,26 @@ def _owned(record: dict[str, Any]) -> set[str]:
     return {name for name in possible if name in listed}
 
 
-def encode_layer(result: Decomposition, linear: np.ndarray, picture: np.ndarray) -> bytes:
+def encode_layer(result: Decomposition, linear: np.ndarray, white: float) -> Iterator[bytes]:
     """A PLY file of all a cloud's points, or of a frame's measured ones."""
     valid, normals, _, points = (x.numpy() for x in (result.valid, *result.geometry()))
-    rows: Any = valid if valid.ndim == 2 else slice(None)
-    return encode_ply(
-        np.where(valid[..., None], points, np.nan)[rows],
-        nx_ny_nz=normals[rows],
-        red_green_blue=picture[rows],
-        linearR_linearG_linearB=linear[rows],
+    if valid.ndim == 2:
+        valid, normals, points, linear = (x[valid] for x in (valid, normals, points, linear))
+    parts = zip(*map(_parts, (valid, normals, points, linear)), strict=True)
+    groups = (
+        {
+            "x_y_z": np.where(present[:, None], xyz, np.nan),
+            "nx_ny_nz": facing,
+            "red_green_blue": pictures.to_srgb(values, white),
+            "linearR_linearG_linearB": values,
+        }
+        for present, facing, xyz, values in parts
     )
+    return encode_ply_parts(len(valid), groups)
+
+
+def _parts(values: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(values, len(values) // SMALL_CHUNK + 1)
 
 
 def refuse_to_replace(target: Path, inputs: list[Any]) -> None:

@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from rich.progress import MofNCompleteColumn, Progress
 
 from pointops import backend
 from pointops.models.cli import inputs
@@ -26,6 +25,8 @@ _PATIENCE = datetime.timedelta(days=7)  # for the slowest process
 def decompose_all(
     pairs: list[Pair], settings: inputs.Settings, out: Path, kind: Format | None, overwrite: bool
 ) -> None:
+    from rich.progress import MofNCompleteColumn, Progress  # slow to import
+
     with _share() as (rank, processes):
         pairs = pairs[rank::processes]
         chosen = {pair.source: inputs.for_source(settings, pair.source) for pair in pairs}
@@ -73,8 +74,10 @@ def decompose_all(
                         counts["skipped"] += 1
                         continue
                     folder, data = job
-                    result = inputs.decompose(data, settings, networks[chosen[pair.source]]).cpu()
-                    write = partial(folder.write, result, inputs.picture_of(data, settings))
+                    result = inputs.decompose(
+                        data, settings, networks[chosen[pair.source]], **folder.scratch()
+                    ).cpu()
+                    write = partial(folder.write, result, data)
                 finish(writing)
                 writing = (pair, writer.submit(write)) if write else None
             finish(writing)

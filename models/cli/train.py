@@ -13,7 +13,7 @@ def train(
     recipe: Annotated[
         str | None,
         Option(
-            help="A TOML file, or renders (the default), local, mit, mit-local, sintel or shapenet."
+            help="A TOML file, or a shipped recipe such as renders (the default), local or tlpnet."
         ),
     ] = None,
     out: Annotated[Path, Option(help="The run's folder.")] = Path("runs/point-net"),

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from pointops.models.cli import inputs
 from pointops.models.cli.extras import needs_extra
 from pointops.models.cli.options import with_options_of
+from pointops.models.cli.waiting import progress_bar
 
 
 @with_options_of(inputs.Settings)
@@ -26,7 +27,8 @@ def view(
     inputs.require_geometry(source, settings)
     data = inputs.read(source, settings)
     network = inputs.load_networks(settings)
-    result = inputs.decompose(data, settings, network)
+    with progress_bar(inputs.size_of(data)) as progress:
+        result = inputs.decompose(data, settings, network, progress=progress)
     viewer = Viewer(result, inputs.picture_of(data, settings), network, port)
     print(*inputs.describe(data, settings, result.valid.cpu().numpy()), sep="\n")
     print(f"Open {viewer.address} (Ctrl-C stops it)", flush=True)

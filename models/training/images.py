@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pointops.models.data.example import Example
-from pointops.models.preparation import expose
+from pointops.models.preparation import exposed, exposure_gain
 from pointops.models.resizing import bounding_box, resized, uncovered
 from pointops.models.statistics import sample_rows
 from pointops.models.tlpnet import ImagePreparation
@@ -26,7 +26,8 @@ def labelled_image(preparation: ImagePreparation, example: Example) -> dict[str,
     """The part of the frame that its mask spans."""
     mask = torch.tensor(np.ascontiguousarray(example.mask)) != 0
     box, sample = bounding_box(mask), sample_rows(mask.flatten())
-    color, _ = expose(checked_rows(example.image, "the image", mask), sample, preparation)
+    color = checked_rows(example.image, "the image", mask)
+    color = exposed(color, exposure_gain(color[sample], preparation), preparation)
     labels = albedo_and_shading(example, mask, sample, preparation.brightness)
     layers = torch.cat([color, *labels, mask.view(-1, 1)], 1).unflatten(0, mask.shape)[box]
     if (scale := (_MOST_PIXELS / layers[..., 0].numel()) ** 0.5) < 1:

@@ -6,7 +6,7 @@ from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative, measured
 from pointops.io.frames import FrameData, read_frame
 from pointops.io.images import encode_png, read_depth, read_image
 from pointops.io.intrinsics import read_intrinsics
-from pointops.io.ply import encode_ply
+from pointops.io.ply import encode_ply, encode_ply_parts
 
 __all__ = [
     "CLOUD_SUFFIXES",
@@ -15,6 +15,7 @@ __all__ = [
     "FrameData",
     "depth_from_relative",
     "encode_ply",
+    "encode_ply_parts",
     "encode_png",
     "measured",
     "read_cloud",

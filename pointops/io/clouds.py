@@ -15,6 +15,7 @@ MAX_POINTS = 1_000_000_000
 # The last are listed so that they are declined as clouds.
 CLOUD_SUFFIXES = (".ply", ".pcd", ".bin", ".xyz", ".pts", ".las", ".laz", ".e57", ".obj")
 _LONGEST_HEADER = 1 << 16
+_PART = 1 << 20  # points that are examined at a time
 _LZF_RATIO = 90  # its longest run takes 3 bytes for 264
 _PLY_COLORS = (["red", "green", "blue"], ["diffuse_red", "diffuse_green", "diffuse_blue"], [*"rgb"])
 
@@ -25,13 +26,18 @@ class CloudData(NamedTuple):
     viewpoint: np.ndarray | None
 
 
-def read_cloud(path: str | os.PathLike[str], columns: int | None = None) -> CloudData:
-    """A .bin file needs its number of `columns`: xyz first, and then RGB if there are six."""
+def read_cloud(
+    path: str | os.PathLike[str], columns: int | None = None, *, mapped: bool = False
+) -> CloudData:
+    """A .bin file needs its number of `columns`: xyz first, and then RGB if there are six.
+
+    With `mapped`, the arrays of a .bin or binary PLY file are read-only views of the file itself.
+    """
     path = Path(path)
     with path.open("rb") as file:
         header = file.read(_LONGEST_HEADER)
     if path.suffix.lower() == ".bin":
-        return _read_rows(path, columns)
+        return _read_rows(path, columns, mapped)
     is_ply = header.startswith(b"ply")
     claim = re.search(rb"(?m)^(?:element +vertex|POINTS) +(\d{1,30})", header)
     if not claim:
@@ -39,7 +45,9 @@ def read_cloud(path: str | os.PathLike[str], columns: int | None = None) -> Clou
     count = int(claim[1])
     _require_plausible(path, count, _LZF_RATIO if b"DATA binary_compressed" in header else 1)
     with blamed_on(path, "damaged, cut short or without x, y, z"):
-        cloud = _read_ply(path, header) if is_ply else _read_pcd(path, b"DATA ascii" in header)
+        cloud = (
+            _read_ply(path, header, mapped) if is_ply else _read_pcd(path, b"DATA ascii" in header)
+        )
     if cloud.xyz.shape != (count, 3):
         raise ValueError(f"{path}: cut short, with {len(cloud.xyz):,} of its {count:,} points")
     return cloud
@@ -54,7 +62,7 @@ def _require_plausible(path: Path, count: int, compression: int) -> None:
         raise ValueError(f"{path}: cut short; it is too small for its {count:,} points")
 
 
-def _read_rows(path: Path, columns: int | None) -> CloudData:
+def _read_rows(path: Path, columns: int | None, mapped: bool) -> CloudData:
     if columns is None or columns < 3:
         raise ValueError(
             f"{path}: has no header; give its float32 values a point with --columns "
@@ -64,12 +72,13 @@ def _read_rows(path: Path, columns: int | None) -> CloudData:
     if rest:
         raise ValueError(f"{path}: cut short, or not rows of {columns} float32 values")
     _require_plausible(path, count, 1)
-    rows = np.fromfile(path, "<f4").reshape(-1, columns)
+    with path.open("rb") as file:
+        rows = ply.read_records(file, np.dtype("<f4"), count * columns, mapped).reshape(-1, columns)
     return CloudData(rows[:, :3], _as_color(rows[:, 3:]) if columns == 6 else None, None)
 
 
-def _read_ply(path: Path, header: bytes) -> CloudData:
-    elements = ply.read_elements(path, header)
+def _read_ply(path: Path, header: bytes, mapped: bool) -> CloudData:
+    elements = ply.read_elements(path, header, mapped)
     rows, viewpoint = elements["vertex"], None
     colors = [names for names in _PLY_COLORS if set(names) <= set(rows.dtype.names or ())]
     if "view_px" in (elements.get("camera", rows).dtype.names or ()):  # as PCL writes it
@@ -95,16 +104,25 @@ def _read_pcd(path: Path, is_text: bool) -> CloudData:
 
 
 def _columns(rows: Any, names: list[str]) -> np.ndarray:
-    values = np.stack([np.ravel(rows[name]) for name in names], 1)
-    return values.astype(values.dtype.newbyteorder("="), copy=False)
+    if rows.flags.writeable:
+        values = np.stack([np.ravel(rows[name]) for name in names], 1)
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+    from numpy.lib.recfunctions import structured_to_unstructured
+
+    return structured_to_unstructured(rows[names])  # a view, if they are alike and evenly spaced
 
 
 def _positions(rows: Any) -> np.ndarray:
     xyz = _columns(rows, list("xyz"))
-    return xyz if xyz.dtype == np.float32 else xyz.astype(np.float64, copy=False)
+    return xyz if xyz.dtype.kind == "f" and xyz.itemsize >= 4 else xyz.astype(np.float64)
 
 
 def _as_color(values: np.ndarray) -> np.ndarray:
     """Whole numbers up to 255 are 8-bit colour, whatever type holds them."""
-    is_8_bit = values.min() >= 0 and 1 < values.max() <= 255 and (values % 1 == 0).all()
-    return values.astype(np.uint8) if is_8_bit else values
+    parts = np.array_split(values, len(values) // _PART + 1)
+    if values.dtype == np.uint8 or not all((part == part.round()).all() for part in parts):
+        return values
+    if values.min() >= 0 and 1 < values.max() <= 255:
+        return values.astype(np.uint8)
+    is_known = values.dtype.kind == "f" or values.dtype.str[1:] == "u2"
+    return values if is_known else values.astype(np.float32)

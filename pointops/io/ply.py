@@ -1,9 +1,11 @@
 """PLY's tables of numbers, as NumPy records. Faces and other lists are never read."""
 
 import itertools
+import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import numpy as np
 
@@ -13,7 +15,7 @@ _NAMES = {code: name for name, code in _TYPES.items()}
 _TYPES |= {np.dtype(code).name: code for code in (*_NAMES, "i8", "u8")}  # such as float32
 
 
-def read_elements(path: Path, start: bytes) -> dict[str, np.ndarray]:
+def read_elements(path: Path, start: bytes, mapped: bool) -> dict[str, np.ndarray]:
     """The elements before the first that holds lists. `start` must reach past the header."""
     header = re.match(rb"(?s).*?\nend_header[ \r]*\n", start)
     if not header:
@@ -35,21 +37,37 @@ def read_elements(path: Path, start: bytes) -> dict[str, np.ndarray]:
             if encoding == "ascii":
                 elements[name] = np.loadtxt(itertools.islice(file, count), dtype, ndmin=1)
             else:
-                count = min(count, path.stat().st_size // dtype.itemsize)
-                elements[name] = np.fromfile(file, dtype.newbyteorder(order), count)
+                elements[name] = read_records(file, dtype.newbyteorder(order), count, mapped)
     return elements
+
+
+def read_records(file: BinaryIO, dtype: np.dtype, count: int, mapped: bool) -> np.ndarray:
+    """The next records of a file, or as many as it has left."""
+    start = file.tell()
+    count = min(count, (os.fstat(file.fileno()).st_size - start) // dtype.itemsize)
+    if not mapped or count == 0:
+        return np.fromfile(file, dtype, count)
+    records = np.memmap(file, dtype, "r", start, count)
+    file.seek(start + count * dtype.itemsize)
+    return np.asarray(records)
 
 
 def encode_ply(xyz: np.ndarray, **groups: np.ndarray) -> bytes:
     """Binary PLY. A group's name lists its properties, as in `nx_ny_nz=normals`."""
-    columns = {
-        name: column
-        for names, values in {"x_y_z": xyz, **groups}.items()
-        for name, column in zip(names.split("_"), values.T, strict=True)
-    }
-    rows = np.rec.fromarrays(
-        list(columns.values()), [(name, x.dtype) for name, x in columns.items()]
-    )
-    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(xyz)}"]
-    lines += [f"property {_NAMES[x.dtype.str[1:]]} {name}" for name, x in columns.items()]
-    return "\n".join([*lines, "end_header\n"]).encode() + rows.tobytes()
+    return b"".join(encode_ply_parts(len(xyz), [{"x_y_z": xyz, **groups}]))
+
+
+def encode_ply_parts(count: int, parts: Iterable[dict[str, np.ndarray]]) -> Iterator[bytes]:
+    """The same in pieces, from parts of `count` points in all. Each has an `x_y_z` group."""
+    for index, groups in enumerate(parts):
+        columns = {
+            name: column
+            for names, values in groups.items()
+            for name, column in zip(names.split("_"), values.T, strict=True)
+        }
+        if index == 0:
+            lines = ["ply", "format binary_little_endian 1.0", f"element vertex {count}"]
+            lines += [f"property {_NAMES[x.dtype.str[1:]]} {name}" for name, x in columns.items()]
+            yield "\n".join([*lines, "end_header\n"]).encode()
+        dtype = [(name, x.dtype) for name, x in columns.items()]
+        yield np.rec.fromarrays(list(columns.values()), dtype).tobytes()

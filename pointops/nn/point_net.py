@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch import Tensor
 from pointops.arguments import Batch, Offsets
 from pointops.nn.inputs import Inputs, Mode, run_module
 from pointops.nn.layer import Freezable
-from pointops.nn.shared_mlp import SharedMLP, SharedMLPMax
+from pointops.nn.shared_mlp import Folded, SharedMLP, SharedMLPMax
 from pointops.nn.training import has_rows
 from pointops.reference.clouds import times_own_matrix
 
@@ -33,28 +33,64 @@ class PointNet(Freezable):
             raise ValueError(f"encoder_widths must have two or more entries, got {encoder_widths}")
         feature, pooled = encoder_widths[0], encoder_widths[-1]
         self.transform_encoder = SharedMLPMax([in_channels, *encoder_widths])
-        self.transform_head = _head([pooled, *transform_widths, in_channels**2], None)
+        self.transform_head = SharedMLP.head([pooled, *transform_widths, in_channels**2])
         self.point_feature = SharedMLP([in_channels, feature])
         self.encoder = SharedMLPMax(encoder_widths, last_activation=None)
-        self.decoder = _head([pooled + feature, *decoder_widths, out_channels], last_activation)
+        self.decoder = SharedMLP.head(
+            [pooled + feature, *decoder_widths, out_channels], last_activation
+        )
 
     def forward(self, x: Tensor, offsets: Offsets = None, mask: Tensor | None = None) -> Tensor:
         return run_module(self, x, offsets, mask, self._run)
 
+    def streamed(
+        self,
+        parts: Callable[[], Iterable[tuple[Tensor, Tensor]]],
+        gather: Callable[[Tensor], Tensor] = lambda rows: rows,
+    ) -> Callable[[Tensor, Tensor], Tensor]:
+        """Pools one cloud that comes in parts, and returns the function that finishes a part.
+
+        `parts()` is called twice and yields at least one (N, in_channels) `x` with its mask. If the
+        cloud is shared among processes, `gather` returns all their rows for this one's.
+        """
+        if any(part.training for part in self.modules()):
+            raise ValueError("batch norm cannot train on parts of a cloud; call .eval() first")
+
+        def pool(run: Callable[[Inputs], Tensor]) -> Tensor:
+            maxima = [
+                run_module(self, x, None, mask, run).where(mask.any(), -torch.inf)
+                for x, mask in parts()
+            ]
+            pooled = gather(torch.cat(maxima).amax(0, keepdim=True)).amax(0, keepdim=True)
+            return pooled.masked_fill(pooled.isneginf(), 0)
+
+        def encode(inputs: Inputs) -> Tensor:
+            features, before = self._point_features(inputs, first)
+            return self.encoder.run(features, before=before)
+
+        def decode(inputs: Inputs) -> Tensor:
+            features, before = self._point_features(inputs, first)
+            return self.decoder.run(features, second, before)
+
+        first = pool(self.transform_encoder.run)
+        second = pool(encode)
+        return lambda x, mask: run_module(self, x, None, mask, decode)
+
     def _run(self, inputs: Inputs) -> Tensor:
-        transform = self._transform(inputs)
+        features, before = self._point_features(inputs, self.transform_encoder.run(inputs))
+        return self.decoder.run(features, self.encoder.run(features, before=before), before)
+
+    def _point_features(self, inputs: Inputs, pooled: Tensor) -> tuple[Inputs, Folded | None]:
+        """The features or, in inference, the layer that makes them: it is cheaper to repeat."""
+        transform = self._transform(inputs, pooled)
         if inputs.mode is Mode.INFERENCE:
-            # The transform folds into the first layer, which is cheaper to repeat than to store.
             [(weight, bias)] = self.point_feature.fold()
-            first = [(weight @ transform.mT, bias)]
-            return self.decoder.run(inputs, self.encoder.run(inputs, before=first), first)
+            return inputs, [(weight @ transform.mT, bias)]
         rows = inputs.rows if inputs.mask is None else inputs.rows.where(inputs.mask[..., None], 0)
         rows = times_own_matrix(Batch(rows, inputs.offsets), transform)
-        point_feature = inputs._replace(rows=self.point_feature.run(inputs._replace(rows=rows)))
-        return self.decoder.run(point_feature, self.encoder.run(point_feature))
+        return inputs._replace(rows=self.point_feature.run(inputs._replace(rows=rows))), None
 
-    def _transform(self, inputs: Inputs) -> Tensor:
-        pooled = self.transform_encoder.run(inputs)
+    def _transform(self, inputs: Inputs, pooled: Tensor) -> Tensor:
         # The head has a row for each cloud: too few for the inference kernels or half precision.
         if inputs.mode is Mode.INFERENCE:
             clouds = Inputs(pooled[None], None, None, None, Mode.REFERENCE, torch.float32)
@@ -65,9 +101,3 @@ class PointNet(Freezable):
         channels = inputs.rows.shape[2]
         entries = self.transform_head.run(clouds)[0].unflatten(1, (channels, channels))
         return entries + torch.eye(channels, dtype=entries.dtype, device=entries.device)
-
-
-def _head(widths: Sequence[int], last_activation: str | None) -> SharedMLP:
-    """A stack whose last layer has no norm."""
-    norm = [True] * (len(widths) - 2) + [False]
-    return SharedMLP(widths, norm=norm, last_activation=last_activation)

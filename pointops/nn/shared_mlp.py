@@ -48,6 +48,14 @@ class SharedMLP(Freezable):
         self.last_activation = last_activation
 
     @classmethod
+    def head(
+        cls: type[_Stack], widths: Sequence[int], last_activation: str | None = None
+    ) -> _Stack:
+        """A stack whose last layer has no norm."""
+        norm = [True] * (len(widths) - 2) + [False]
+        return cls(widths, norm=norm, last_activation=last_activation)
+
+    @classmethod
     def from_torch(cls: type[_Stack], stack: nn.Module | Iterable[nn.Module]) -> _Stack:
         """A copy of a sequence of Conv1d (size 1) or Linear, BatchNorm1d and ReLU modules.
 

@@ -6,7 +6,8 @@ import torch
 
 from pointops import estimate_normals
 from pointops.io import encode_ply, read_cloud
-from pointops.models import decompose_cloud
+from pointops.models import decompose_cloud, stream
+from pointops.models.cli import inputs, results, waiting
 from tests.examples import exit_of
 
 open3d = pytest.importorskip("open3d")
@@ -26,7 +27,7 @@ def test_results_keep_the_inputs_order_and_open_in_open3d(files):
         found = opened(f"out/{layer}.ply")
         np.testing.assert_array_equal(found["positions"], xyz)
         np.testing.assert_array_equal(found["normals"], expected.normals)
-        np.testing.assert_array_equal(found["linearG"][:, 0], getattr(expected, layer)[:, 1])
+        np.testing.assert_allclose(found["linearG"][:, 0], getattr(expected, layer)[:, 1], 1e-5)
         assert found["colors"].mean() > 50
 
 
@@ -58,3 +59,24 @@ def test_float_colours_need_a_colour_space(files):
     present = np.isfinite(xyz).all(1)
     product = np.load("out/albedo.npy") * np.load("out/shading.npy")
     np.testing.assert_allclose(product[present], rgb[present] / 255, atol=1e-5)
+
+
+@pytest.mark.parametrize("source", ["scan.ply", "scan.bin --columns 6"])
+def test_a_huge_cloud_stays_on_the_disk_and_gives_the_same_files(files, monkeypatch, source):
+    np.hstack(read_cloud("scan.ply")[:2], dtype=np.float32).tofile("scan.bin")
+    assert exit_of(f"decompose {source} --out small") == 0
+    monkeypatch.setattr(inputs, "_HUGE_FILE", 0)
+    for module, size in (
+        (results, "SMALL_CHUNK"),
+        (stream, "SMALL_CHUNK"),
+        (waiting, "LARGE_CHUNK"),
+    ):
+        monkeypatch.setattr(module, size, 100)
+    assert not inputs.read_cloud(Path(source[:8]), None, 6).xyz.flags.writeable
+    assert (
+        exit_of(f"decompose {source} --out huge") == exit_of(f"normals {source} --out n.ply") == 0
+    )
+    assert len(list(Path("huge").iterdir())) == 3
+    for name, values in opened("small/albedo.ply").items():
+        found = opened("huge/albedo.ply")[name]
+        np.testing.assert_allclose(found, values, atol=1 if name == "colors" else 1e-4, rtol=1e-4)

@@ -43,7 +43,7 @@ def test_the_order_of_the_points_does_not_matter(model):
 def test_batches_chunks_and_absent_points_change_nothing(model, monkeypatch):
     points, normals = inputs()
     first, second = model(points[:500], normals[:500]), model(points[500:], normals[500:])
-    monkeypatch.setattr(local_net, "_CHUNK", (333, 333))
+    monkeypatch.setattr(local_net, "SMALL_CHUNK", 333)
     gap = torch.full((7, 6), torch.nan)
     packed = model(torch.cat([points, gap]), torch.cat([normals, gap[:, :3]]), [0, 500, 500, 1207])
     for found, *parts in zip(packed, first, second, strict=True):

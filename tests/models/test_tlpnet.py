@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from pointops import decode_srgb
 from pointops.models import TLPNet, decompose, decompose_cloud, load, photo, prepare, relight, save
-from pointops.models.preparation import expose
+from pointops.models.preparation import exposure_gain
 from pointops.models.resizing import stretched
 from pointops.models.statistics import sample_rows
 from pointops.models.tlpnet import ImagePreparation
@@ -83,7 +83,9 @@ def test_exposure_and_what_the_mask_hides_change_nothing():
 def test_at_its_working_size_decompose_gives_the_modules_result(monkeypatch):
     model, image = load("tlpnet"), linear_sample(4)[:96, :96] + 0.01
     model.preparation = ImagePreparation(side=96)
-    exposed, _ = expose(image, sample_rows(torch.ones(96 * 96)), model.preparation)
+    exposed = image * exposure_gain(
+        image.flatten(0, 1)[sample_rows(torch.ones(96 * 96))], model.preparation
+    )
     monkeypatch.setattr(photo, "_TILE", (500, 500))
     monkeypatch.setattr(photo, "_TILE_WIDTH", 37)
     found = decompose(image, color_space="linear", model=model.frozen())

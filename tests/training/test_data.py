@@ -30,7 +30,7 @@ def correlation(first, second):
 
 def assert_labels_explain_the_image(example, tolerance):
     _, color, _, albedo, shading, _ = triples(example)
-    assert (albedo * shading / clouds.SHADING_LEVEL - color).abs().median() < tolerance
+    assert (albedo * shading / SHADING_LEVEL - color).abs().median() < tolerance
 
 
 def test_mit(data):

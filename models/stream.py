@@ -1,0 +1,64 @@
+"""The rows of one cloud, visited a chunk at a time and perhaps shared among processes."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Progress = Callable[[str, float], None]  # gets a pass's name, and the share of it that is done
+# Rows at a time. Torch's element-wise steps want to stay within a CPU's cache, and the fused layers
+# gain from seeing many rows together. A GPU takes the latter size for both.
+SMALL_CHUNK, LARGE_CHUNK = 30_000, 1 << 21
+
+
+@dataclass(frozen=True)
+class Stream:
+    count: int  # in this process
+    device: torch.device  # where a chunk is worked on
+    progress: Progress | None = None
+    group: Any = None  # of torch.distributed
+    spill_to: str | os.PathLike[str] | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether one call can take all of the cloud."""
+        return self.count <= LARGE_CHUNK and self.group is None and self.spill_to is None
+
+    def chunks(self, name: str, small_chunks: int | None = None) -> Iterator[slice]:
+        """One pass, in large chunks or so many small ones. An empty share has one empty chunk."""
+        size = LARGE_CHUNK
+        if small_chunks and self.device.type == "cpu":
+            size = small_chunks * SMALL_CHUNK
+        for start in range(0, max(self.count, 1), size):
+            if self.progress:
+                self.progress(name, start / max(self.count, 1))
+            yield slice(start, start + size)
+
+    def gather(self, values: Tensor) -> Tensor:
+        """The rows of `values` in every process, in rank order."""
+        if self.group is None:
+            return values
+        parts: list[Any] = [None] * torch.distributed.get_world_size(self.group)
+        torch.distributed.all_gather_object(parts, values.cpu(), self.group)
+        return torch.cat(parts).to(values.device)
+
+    def sum_before(self, count: Tensor) -> tuple[Tensor, Tensor]:
+        """The sum of a count over the processes before this one, and over all."""
+        counts = self.gather(count[None])
+        rank = 0 if self.group is None else torch.distributed.get_rank(self.group)
+        return counts[:rank].sum(), counts.sum()
+
+    def new_layer(self, dtype: torch.dtype, *row: int) -> Tensor:
+        """An uninitialised value for each row: on the device, or in a file that has no name."""
+        if self.spill_to is None or self.count == 0:
+            device = self.device if self.spill_to is None else None
+            return torch.empty((self.count, *row), dtype=dtype, device=device)
+        with tempfile.TemporaryFile(dir=self.spill_to) as file:
+            size = self.count * int(np.prod(row)) * dtype.itemsize
+            os.posix_fallocate(file.fileno(), 0, size)  # a full disk would otherwise be a crash
+            return torch.from_numpy(np.memmap(file, np.uint8, "r+")).view(dtype).view(-1, *row)
