@@ -10,10 +10,10 @@ from bench.inputs import DEPTH_SCALE, Frame, Inputs
 
 
 def cases(inputs: Inputs) -> list[Case]:
-    return [_case(frame) for frame in inputs.frames()]
+    return [case(frame) for frame in inputs.frames()]
 
 
-def _case(frame: Frame) -> Case:
+def case(frame: Frame) -> Case:
     def measured_xyz(points: torch.Tensor) -> np.ndarray:
         return points.cpu().numpy()[frame.measured(), :3]
 

@@ -22,25 +22,42 @@ from bench.published import published_copy
 from pointops import models
 from pointops.io import encode_png
 
+MODELS = (MODEL, LOCAL, "tlpnet")
+
 
 def cases(inputs: Inputs) -> list[Case]:
     sides = inputs.network_side, max(inputs.network_side // 4, 1)
-    return [_case(inputs.frame.resized(side, side), inputs) for side in sides]
+    command = [
+        Contestant(
+            "pointops decompose",
+            partial(_command, inputs.frame),
+            role="ours",
+            in_this_process=False,
+        ),
+        Contestant(
+            "import torch",
+            lambda: partial(_python, "-c", "import torch"),
+            role="aside",
+            in_this_process=False,
+        ),
+    ]
+    return [
+        *(case(inputs.frame.resized(side, side), inputs, MODEL) for side in sides),
+        Case(f"the command, {inputs.frame.size}", command),
+    ]
 
 
-def _case(frame: Frame, inputs: Inputs) -> Case:
+def case(frame: Frame, inputs: Inputs, model: str) -> Case:
     return Case(
         frame.size,
         [
-            Contestant("pointops decompose()", partial(_ours, frame, MODEL), role="ours"),
-            Contestant(
-                f"pointops decompose(), {LOCAL}", partial(_ours, frame, LOCAL), role="aside"
-            ),
-            Contestant(
-                f"pointops command, {LOCAL}, with start-up",
-                partial(_command, frame),
-                role="aside",
-                in_this_process=False,
+            *(
+                Contestant(
+                    f"pointops, {name}",
+                    partial(_ours, frame, name),
+                    role="ours" if name == model else "aside",
+                )
+                for name in MODELS
             ),
             Contestant(
                 "Open3D + ONNX Runtime",
@@ -65,18 +82,14 @@ def _command(frame: Frame) -> Call:
     Path(folder.name, "rgb.png").write_bytes(encode_png(frame.rgb))
     Path(folder.name, "depth.png").write_bytes(encode_png(frame.depth))
     np.savetxt(Path(folder.name, "camera.txt"), frame.intrinsics)
-    command = [sys.executable, "-m", "pointops.models", "decompose", "rgb.png"]
-    command += [
-        "--depth",
-        "depth.png",
-        "--intrinsics",
-        "camera.txt",
-        "--out",
-        "result",
-        "--device",
-        "cpu",
-    ]
-    return lambda: subprocess.run(command, cwd=folder.name, check=True, capture_output=True)
+    command = (
+        "decompose rgb.png --depth depth.png --intrinsics camera.txt --out result --device cpu"
+    )
+    return lambda: _python("-m", "pointops.models", *command.split(), folder=folder.name)
+
+
+def _python(*arguments: str, folder: str | None = None) -> None:
+    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
 
 
 def _peers(frame: Frame, runtime: Any, threads: int) -> Call:

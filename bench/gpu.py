@@ -151,13 +151,13 @@ def _knn(inputs: Inputs) -> Case:
         ),
         Contestant(
             "PyKeOps",
-            partial(knn.in_pykeops, cloud, inputs.device),
+            partial(knn.in_pykeops, cloud, K, inputs.device),
             lambda result: result[0].sqrt().cpu().numpy(),
             needs=("pykeops",),
         ),
         Contestant(
             "Open3D",
-            partial(knn.in_open3d, cloud, inputs.device),
+            partial(knn.in_open3d, cloud, K, inputs.device),
             lambda result: np.sqrt(result[1].cpu().numpy()),
             needs=("open3d",),
         ),
@@ -199,7 +199,10 @@ def _small_ops(inputs: Inputs) -> list[Case]:
             f"voxel_downsample, {len(cloud):,} points",
             [
                 Contestant("pointops", voxels, role="ours"),
-                Contestant("torch", partial(voxel_downsample.in_torch, cloud, device)),
+                Contestant(
+                    "torch",
+                    partial(voxel_downsample.in_torch, cloud, voxel_downsample.VOXEL, device),
+                ),
             ],
         ),
     ]

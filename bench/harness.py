@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -29,6 +29,10 @@ SUITES = (
     "trainer",
     "frame",
 )
+LONG_SUITES = ("sensors", "sweep")  # run only when named
+_LONG_CALL = 5  # seconds; in the sweep, such a call needs no warm-up
+# Forking from a process that has imported these saves seconds for each contestant.
+_PRELOADED = ["bench.harness", "bench.sweep", "open3d", "onnx", "torch.onnx"]
 Call = Callable[[], Any]
 
 
@@ -55,13 +59,23 @@ class Case:
     error_meaning: str = ""
 
 
+class Plan(NamedTuple):
+    """A case whose inputs are made only when it runs."""
+
+    name: str
+    make: Callable[[], Case]
+
+
 def run_suites(
-    suites: Sequence[str], inputs: Inputs, only: str, deadline: float | None = None
+    suites: Sequence[str], inputs: Inputs, only: str, deadline: float | None = None, cases: str = ""
 ) -> Iterator[dict[str, Any]]:
-    """`only` is a pattern for contestants' names; `deadline` is on time.monotonic's clock."""
+    """`only` and `cases` are patterns for names. `deadline` is on time.monotonic's clock."""
     os.environ["OMP_NUM_THREADS"] = str(inputs.threads)
     for suite in suites:
-        for case_index, case in enumerate(_cases(suite, inputs)):
+        for case_index, planned in enumerate(_cases(suite, inputs)):
+            if not re.search(cases, planned.name):
+                continue
+            case = _made(planned)
             rows = [
                 {"name": contestant.name, "role": contestant.role}
                 | _outcome(case, contestant, (suite, case_index, index, inputs), deadline)
@@ -84,7 +98,7 @@ def _outcome(
     if deadline and time.monotonic() > deadline:
         return {"skipped": "out of time"}
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["bench.harness"])
+    context.set_forkserver_preload(_PRELOADED)
     with ProcessPoolExecutor(1, context) as pool:
         job = pool.submit(_measure, *address)
         if not wait([job], deadline and deadline - time.monotonic()).done:
@@ -99,8 +113,12 @@ def _outcome(
     return figures | {"error": case.error(result) if case.error else None}
 
 
-def _cases(suite: str, inputs: Inputs) -> list[Case]:
+def _cases(suite: str, inputs: Inputs) -> list[Case | Plan]:
     return importlib.import_module(f"bench.{suite}").cases(inputs)
+
+
+def _made(case: Case | Plan) -> Case:
+    return case.make() if isinstance(case, Plan) else case
 
 
 def _add_ratios(rows: list[dict[str, Any]]) -> None:
@@ -113,7 +131,7 @@ def _add_ratios(rows: list[dict[str, Any]]) -> None:
 @torch.no_grad()
 def _measure(suite: str, case_index: int, index: int, inputs: Inputs) -> tuple[dict[str, Any], Any]:
     torch.set_num_threads(inputs.threads)
-    case = _cases(suite, inputs)[case_index]
+    case = _made(_cases(suite, inputs)[case_index])
     contestant = case.contestants[index]
     call = contestant.setup()
     on_gpu = inputs.device == "cuda"
@@ -126,12 +144,19 @@ def _measure(suite: str, case_index: int, index: int, inputs: Inputs) -> tuple[d
             torch.cuda.synchronize()
         return result
 
-    finished_call()  # compiles, and fills caches and arenas
-    if on_gpu:
-        torch.cuda.reset_peak_memory_stats()
-    else:
-        Path("/proc/self/clear_refs").write_text("5")
-    times: list[float] = []
+    def reset_peak() -> None:
+        if on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+        else:
+            Path("/proc/self/clear_refs").write_text("5")
+
+    reset_peak()
+    start = time.perf_counter()
+    result = finished_call()  # compiles, and fills caches and arenas
+    times = [time.perf_counter() - start]
+    if suite != "sweep" or times[0] < _LONG_CALL:
+        times, result = [], None
+        reset_peak()
     while sum(times) < inputs.seconds or (len(times) < 3 and sum(times) < 5 * inputs.seconds):
         result = None
         start = time.perf_counter()

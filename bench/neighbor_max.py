@@ -1,4 +1,4 @@
-"""Max-pooling over 8 neighbours, forward and backward."""
+"""Max-pooling over neighbours, forward and backward."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +12,6 @@ import pointops
 from bench.harness import Call, Case, Contestant
 from bench.inputs import Inputs
 
-WIDTH = 32
 POOLS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "pointops": pointops.neighbor_max,
     "torch indexing": lambda features, indices: features[indices].max(1).values,
@@ -21,25 +20,20 @@ POOLS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def cases(inputs: Inputs) -> list[Case]:
-    return [
-        Case(
-            f"{len(cloud):,} shuffled points, {WIDTH} features, with the gradient",
-            [
-                Contestant(
-                    name,
-                    partial(_setup, pool, cloud),
-                    role="ours" if name == "pointops" else "peer",
-                )
-                for name, pool in POOLS.items()
-            ],
-        )
-        for cloud in inputs.shuffled_clouds()
+    return [case(cloud, 32, 8) for cloud in inputs.shuffled_clouds()]
+
+
+def case(cloud: np.ndarray, width: int, k: int) -> Case:
+    contestants = [
+        Contestant(name, partial(_setup, pool, cloud, width, k), role="peer" if index else "ours")
+        for index, (name, pool) in enumerate(POOLS.items())
     ]
+    return Case(f"{len(cloud):,} shuffled points, {width} features, with the gradient", contestants)
 
 
-def _setup(pool: Callable[[Tensor, Tensor], Tensor], cloud: np.ndarray) -> Call:
-    indices = pointops.knn(torch.tensor(cloud), 8).indices
-    features, gradient = torch.randn(2, len(cloud), WIDTH).unbind()
+def _setup(pool: Callable[[Tensor, Tensor], Tensor], cloud: np.ndarray, width: int, k: int) -> Call:
+    indices = pointops.knn(torch.tensor(cloud), k).indices
+    features, gradient = torch.randn(2, len(cloud), width).unbind()
     features.requires_grad_()
     return torch.enable_grad()(
         lambda: torch.autograd.grad(pool(features, indices), features, gradient)

@@ -25,21 +25,21 @@ def cases(inputs: Inputs) -> list[Case]:
     def prepared(side: int) -> tuple[Tensor, Tensor]:
         return models.prepare(*inputs.frame.resized(side, side)[1:], model=MODEL, device="cpu")
 
-    def uniform() -> tuple[Tensor, Tensor]:
-        generator = torch.Generator().manual_seed(0)
-        values = torch.rand((inputs.network_side**2, 9), generator=generator)
-        values[:, :3] = 2 * values[:, :3] - 1
-        return values[:, :6].contiguous(), F.normalize(2 * values[:, 6:] - 1)
-
     side, small = inputs.network_side, max(inputs.network_side // 8, 1)
     return [
-        _case(f"{side}x{side} frame", partial(prepared, side), inputs),
-        _case(f"{side**2:,} uniform random points", uniform, inputs),
-        _case(f"{small}x{small} frame", partial(prepared, small), inputs),
+        case(f"{side}x{side} frame", partial(prepared, side), inputs),
+        case(f"{side**2:,} uniform random points", partial(uniform, 1, side**2), inputs),
+        case(f"{small}x{small} frame", partial(prepared, small), inputs),
     ]
 
 
-def _case(name: str, source: Source, inputs: Inputs) -> Case:
+def uniform(clouds: int, count: int) -> tuple[Tensor, Tensor]:
+    values = torch.rand((clouds, count, 9), generator=torch.Generator().manual_seed(0)).squeeze(0)
+    values[..., :3] = 2 * values[..., :3] - 1
+    return values[..., :6].contiguous(), F.normalize(2 * values[..., 6:] - 1, dim=-1)
+
+
+def case(name: str, source: Source, inputs: Inputs) -> Case:
     def peer(
         label: str, build: Callable[[Published, tuple[Tensor, ...]], Any], **options: Any
     ) -> Contestant:
@@ -97,7 +97,7 @@ def _case(name: str, source: Source, inputs: Inputs) -> Case:
 
 
 def channels_first(*rows: Tensor) -> tuple[Tensor, ...]:
-    return tuple(x.T[None].contiguous() for x in rows)
+    return tuple(x.view(-1, *x.shape[-2:]).mT.contiguous() for x in rows)
 
 
 def rows_of_outputs(outputs: Any) -> np.ndarray:

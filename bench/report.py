@@ -49,6 +49,24 @@ def print_case(result: Result) -> None:
     rich.print(table)
 
 
+def print_ranking(results: list[Result]) -> None:
+    """Every row of pointops that has a peer, the worst first."""
+    table = Table("Ratio", "Case", "Row", "ms", "Fastest peer")
+    ranked = []
+    for result in results:
+        timed = [row for row in result["rows"] if row.get("ratio")]
+        for row in timed:
+            if row["role"] == "ours":
+                peer = min((r for r in timed if r["role"] == "peer"), key=lambda r: r["seconds"])
+                milliseconds = _figure(1000 * row["seconds"])
+                ranked.append(
+                    (row["ratio"], result["case"], row["name"], milliseconds, peer["name"])
+                )
+    for ratio, *cells in sorted(ranked):
+        table.add_row(f"{ratio:.2f}x", *cells)
+    rich.print(table)
+
+
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 

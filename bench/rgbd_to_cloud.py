@@ -10,17 +10,20 @@ from bench.inputs import Frame, Inputs, K
 
 
 def cases(inputs: Inputs) -> list[Case]:
-    return [_case(frame, inputs) for frame in inputs.frames()]
+    return [case(frame, inputs) for frame in inputs.frames()]
 
 
-def _case(frame: Frame, inputs: Inputs) -> Case:
+def case(frame: Frame, inputs: Inputs, k: int = K) -> Case:
     cloud = frame.cloud()
     fused = Contestant(
         "pointops",
-        partial(ours, partial(pointops.rgbd_to_cloud, k=K), frame),
+        partial(ours, partial(pointops.rgbd_to_cloud, k=k), frame),
         lambda result: result.normals.cpu().numpy()[frame.measured()],
         "ours",
     )
     return Case(
-        f"{frame.size}, k={K}", [fused, *peers(cloud, inputs)], angle_error(cloud), ERROR_MEANING
+        f"{frame.size}, k={k}",
+        [fused, *peers(cloud, inputs, k)],
+        angle_error(cloud, k),
+        ERROR_MEANING,
     )
