@@ -5,37 +5,62 @@
 #include <pybind11/stl.h>
 
 #include <map>
-#include <string>
+#include <utility>
 
 #include "ops.h"
 
 namespace py = pybind11;
 using namespace pointops;
 
+namespace {
+
+py::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
+
+// Looked up once, since a small call would spend most of its time on them.
+struct TorchNames {
+  py::handle is_contiguous = interned("is_contiguous"), is_cpu = interned("is_cpu"),
+             data_ptr = interned("data_ptr"), dtype = interned("dtype"), shape = interned("shape");
+  std::map<PyObject*, DType> dtypes;
+
+  TorchNames() {
+    const py::module_ torch = py::module_::import("torch");
+    for (const auto& [name, type] : {std::pair{"bool", DType::kBool},
+                                     {"uint8", DType::kUInt8},
+                                     {"uint16", DType::kUInt16},
+                                     {"int32", DType::kInt32},
+                                     {"int64", DType::kInt64},
+                                     {"float16", DType::kFloat16},
+                                     {"bfloat16", DType::kBFloat16},
+                                     {"float32", DType::kFloat32},
+                                     {"float64", DType::kFloat64}}) {
+      dtypes[torch.attr(name).ptr()] = type;
+    }
+  }
+};
+
+const TorchNames* torch_names;
+
+}  // namespace
+
 template <>
 struct py::detail::type_caster<Tensor> {
   PYBIND11_TYPE_CASTER(Tensor, py::detail::const_name("torch.Tensor | None"));
 
   bool load(py::handle tensor, bool) {
-    static const std::map<std::string, DType> kDTypes = {
-        {"torch.bool", DType::kBool},        {"torch.uint8", DType::kUInt8},
-        {"torch.uint16", DType::kUInt16},    {"torch.int32", DType::kInt32},
-        {"torch.int64", DType::kInt64},      {"torch.float32", DType::kFloat32},
-        {"torch.float64", DType::kFloat64},  {"torch.float16", DType::kFloat16},
-        {"torch.bfloat16", DType::kBFloat16}};
     if (tensor.is_none()) return true;
-    if (!tensor.attr("is_contiguous")().cast<bool>()) return false;
+    if (!tensor.attr(torch_names->is_contiguous)().cast<bool>()) return false;
     value.given = true;
-    value.on_host = tensor.attr("is_cpu").cast<bool>();
-    value.data = reinterpret_cast<void*>(tensor.attr("data_ptr")().cast<uintptr_t>());
-    value.dtype = kDTypes.at(py::str(tensor.attr("dtype")));
-    for (py::handle size : tensor.attr("shape"))
+    value.on_host = tensor.attr(torch_names->is_cpu).cast<bool>();
+    value.data = reinterpret_cast<void*>(tensor.attr(torch_names->data_ptr)().cast<uintptr_t>());
+    value.dtype = torch_names->dtypes.at(tensor.attr(torch_names->dtype).ptr());
+    for (py::handle size : py::tuple(tensor.attr(torch_names->shape)))
       value.shape.at(value.rank++) = size.cast<int64_t>();
     return true;
   }
 };
 
 PYBIND11_MODULE(POINTOPS_MODULE, module) {
+  torch_names = new TorchNames;
   module.attr("INTERFACE_VERSION") = kInterfaceVersion;
   py::class_<Context>(module, "Context", py::module_local())
       .def(py::init<int, int, uintptr_t, decltype(Context::allocate)>());

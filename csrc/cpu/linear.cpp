@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "core/affine.h"
+#include "cpu/lookahead.h"
 #include "cpu/parallel.h"
 #include "cpu/stack.h"
 #include "ops.h"
@@ -22,39 +23,9 @@ struct TileRows {
   int count;
 
   template <class Float>
-  Float* row(Float* data, int64_t width, int point) const {
+  Float* address(Float* data, int64_t width, int point) const {
     return data + (first + rows[point]) * width;
   }
-};
-
-// Fetches the next tile's rows into the L2 cache a few lines at a time, between this tile's
-// products. Rows are visited out of order, so the processor cannot foresee them, and waiting for
-// them would take as long as the arithmetic.
-class Lookahead {
- public:
-  void clear() { lines_.clear(), next_ = 0; }
-
-  void add(const TileRows& rows, const float* data, int64_t width) {
-    constexpr int kLineFloats = 16;
-    for (int point = 0; data && point < rows.count; ++point) {
-      const float* row = rows.row(data, width, point);
-      for (int64_t i = 0; i < width; i += kLineFloats) lines_.push_back(row + i);
-    }
-  }
-
-  void spread_over(int64_t steps) {
-    per_step_ = ceil_div(lines_.size(), std::max<int64_t>(steps, 1));
-  }
-
-  POINTOPS_INLINE void step() {
-    const size_t end = std::min(next_ + per_step_, lines_.size());
-    for (size_t i = next_; i < end; ++i) __builtin_prefetch(lines_[i], 0, 2);
-    next_ = end;
-  }
-
- private:
-  std::vector<const float*> lines_;
-  size_t next_ = 0, per_step_ = 0;
 };
 
 // One panel's columns of a (3, width) norm.
@@ -118,7 +89,7 @@ class Job {
       const PanelNorm norm(norm_, inputs, part);
       Panel panel;
       for (int point = 0; point < rows.count; ++point) {
-        const TileRow x = part.load(rows.row(x_, inputs, point));
+        const TileRow x = part.load(rows.address(x_, inputs, point));
         for (int v = 0; v < kTileVectors; ++v)
           panel[point].vectors[v] = norm.vectors[v].apply(x.vectors[v], floor_);
       }
@@ -137,7 +108,7 @@ class Job {
       transpose(units + part.first, panel);
       TileRow plain{}, weighted{};
       for (int point = 0; point < rows.count; ++point) {
-        TileRow x = part.load(rows.row(x_, inputs, point));
+        TileRow x = part.load(rows.address(x_, inputs, point));
         for (int v = 0; v < kTileVectors; ++v) {
           const Floats passed =
               norm.vectors[v].passed(panel[point].vectors[v], x.vectors[v], floor_);
@@ -146,7 +117,7 @@ class Job {
               multiply_add(passed, x.vectors[v] - norm.vectors[v].center, weighted.vectors[v]);
           x.vectors[v] = passed * norm.vectors[v].scale;
         }
-        part.store(x, rows.row(x_gradient, inputs, point));
+        part.store(x, rows.address(x_gradient, inputs, point));
       }
       add_to(plain, sums + part.first);
       add_to(weighted, sums + padded_width(inputs) + part.first);
@@ -237,7 +208,7 @@ void linear_forward(const Context& context, const Tensor& x, const Tensor& offse
         Panel panel;
         transpose(&units[columns.first], panel);
         for (int point = 0; point < rows.count; ++point)
-          columns.store(panel[point], rows.row(z.as<float>(), outputs, point));
+          columns.store(panel[point], rows.address(z.as<float>(), outputs, point));
         add_moments(panel, rows.count, totals + columns.first,
                     totals + padded_width(outputs) + columns.first);
       }
@@ -284,9 +255,9 @@ void linear_backward(const Context& context, const Tensor& x, const Tensor& offs
             Panel panel;
             TileRow total{};
             for (int point = 0; point < rows.count; ++point) {
-              const TileRow value = columns.load(rows.row(z.as<float>(), outputs, point));
+              const TileRow value = columns.load(rows.address(z.as<float>(), outputs, point));
               const TileRow direct =
-                  given ? columns.load(rows.row(given, outputs, point)) : TileRow{};
+                  given ? columns.load(rows.address(given, outputs, point)) : TileRow{};
               for (int v = 0; v < kTileVectors; ++v) {
                 panel[point].vectors[v] =
                     direct.vectors[v] +

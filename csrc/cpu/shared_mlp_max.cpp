@@ -7,9 +7,11 @@
 // final values early.
 #include <mutex>
 #include <numeric>
+#include <optional>
 
 #include "core/pool.h"
 #include "cpu/collapse.h"
+#include "cpu/narrow_pool.h"
 #include "ops.h"
 
 namespace pointops {
@@ -50,16 +52,17 @@ class Pool {
   }
 
   void add(const PointTile& points, const Layer& layer, Units units) {
+    const uint32_t distinct = ~0u >> (kTilePoints - points.count);  // lanes
     const auto raise = [&](int i, const TileRow& sums) {
       const int unit = units[i];
       Floats highs(maxima_[unit]);
       uint32_t contenders = sums.not_below(highs);
       if (!contenders) return;
       for (const Floats& values : sums.vectors) highs = larger(values, highs);
-      for (contenders = sums.not_below(Floats(largest_lane(highs))); contenders;
+      for (contenders = sums.not_below(Floats(largest_lane(highs))) & distinct; contenders;
            contenders &= contenders - 1) {
         const int lane = __builtin_ctz(contenders);
-        keys_[unit] = larger(keys_[unit], pool_key(sums.values()[lane], points.row(lane)));
+        keys_[unit] = larger(keys_[unit], pool_key(sums.values()[lane], points.rows[lane]));
       }
       maxima_[unit] = pool_maximum(keys_[unit]);
     };
@@ -100,7 +103,7 @@ void pool_densely(int threads, const Stack& stack, int64_t cloud, const float* x
       ranges.clear();
       for (int64_t i = task * step % task_count; i < total; i += task_count, ++count) {
         taken[count] = listed.tile(tiles[i], features[count]);
-        stack.run_hidden(cloud, x, scratch, taken[count]);
+        stack.run_hidden(cloud, x, scratch, taken[count], [] {});
         prune ? ranges.cover(count, taken[count].tile) : pool.add(taken[count], last, pool.all());
       }
       if (prune) pool.add_pruned(taken, count, ranges, last, pool.all());
@@ -116,18 +119,24 @@ void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offse
                     const Tensor& winners) {
   const Stack stack(weights, biases);
   const Clouds clouds = clouds_of(x, offsets);
+  std::optional<NarrowPool> narrow;
+  if (NarrowPool::suits(stack)) narrow.emplace(stack.layer(0, 0));
   parallel_clouds(context.threads, clouds, [&](int64_t cloud, int threads) {
     const ListedRows listed(order, clouds, cloud);
     const Layer last = stack.layer(stack.depth() - 1, cloud);
     const float* in = x.as<float>() + clouds.begin(cloud) * x.size(2);
+    float* maxima = pooled.as<float>() + cloud * last.outputs;
+    int32_t* rows = winners.as<int32_t>() + cloud * last.outputs;
+    const auto finish = [=](int64_t unit, PoolKey key) {
+      finish_pool(key, last.bias[unit], last_relu, maxima[unit], rows[unit]);
+    };
+    if (narrow && listed.tiles() < kFewestTilesToPrune) return narrow->run(in, listed, finish);
+
     Totals totals{std::vector<PoolKey>(last.outputs, kEmptyPool)};
     const auto left = collapse_groups(threads, stack, cloud, in, listed, kPrunedShares,
                                       [&] { return Pool(totals); });
     pool_densely(threads, stack, cloud, in, listed, left, totals);
-    for (int64_t unit = 0, i = cloud * last.outputs; unit < last.outputs; ++unit, ++i) {
-      finish_pool(totals.keys[unit], last.bias[unit], last_relu, pooled.as<float>()[i],
-                  winners.as<int32_t>()[i]);
-    }
+    for (int64_t unit = 0; unit < last.outputs; ++unit) finish(unit, totals.keys[unit]);
   });
 }
 

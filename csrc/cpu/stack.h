@@ -22,6 +22,9 @@ struct PointTile {
   int count;
 
   int32_t row(int lane) const { return rows[std::min(lane, count - 1)]; }
+  const float* address(const float* x, int64_t columns, int lane) const {
+    return x + row(lane) * columns;
+  }
 };
 
 inline void load_points(const float* x, int64_t columns, const PointTile& points, Tile& tile) {
@@ -29,7 +32,7 @@ inline void load_points(const float* x, int64_t columns, const PointTile& points
   for (const Columns part : Panels(columns)) {
     Panel panel;
     for (int lane = 0; lane < kTilePoints; ++lane)
-      panel[lane] = part.load(x + points.row(lane) * columns);
+      panel[lane] = part.load(points.address(x, columns, lane));
     append_units(panel, part, tile);
   }
 }
@@ -40,6 +43,8 @@ class Stack {
       : weights_(weights), biases_(biases) {}
 
   int depth() const { return int(weights_.size()); }
+
+  bool shares_weights() const { return weights_[0].size(0) == 1; }  // of its first layer
 
   int64_t widest_input() const {
     int64_t widest = 0;
@@ -56,20 +61,25 @@ class Stack {
             int(weight.size(1))};
   }
 
-  // Takes the points through every layer but the last. `scratch` holds two tiles.
-  void run_hidden(int64_t cloud, const float* x, const Tiles& scratch, PointTile& points) const {
+  // Takes the points through every layer but the last. `scratch` holds two tiles, and
+  // `after_unit()` is called for each unit computed.
+  template <class AfterUnit>
+  void run_hidden(int64_t cloud, const float* x, const Tiles& scratch, PointTile& points,
+                  AfterUnit&& after_unit) const {
     Tile spare[2] = {scratch[0], scratch[1]};
     const auto input_of = [&](int index) -> Tile& {
       return index == depth() - 1 ? points.tile : spare[index % 2];
     };
     load_points(x, weights_[0].size(2), points, input_of(0));
     for (int index = 0; index < depth() - 1; ++index) {
-      run_relu_layer(layer(index, cloud), input_of(index), input_of(index + 1));
+      run_relu_layer(layer(index, cloud), input_of(index), input_of(index + 1), after_unit);
     }
   }
 
  private:
-  static void run_relu_layer(const Layer layer, const Tile in, Tile& result) {
+  template <class AfterUnit>
+  static void run_relu_layer(const Layer layer, const Tile in, Tile& result,
+                             AfterUnit& after_unit) {
     Tile out{result.rows, result.live_units, 0};
     const auto activate = [&](int unit, const TileRow& sums) {
       TileRow row;
@@ -77,6 +87,7 @@ class Stack {
         row.vectors[v] = larger(Floats(0.f), sums.vectors[v] + Floats(layer.bias[unit]));
       }
       out.append(unit, row);
+      after_unit();
     };
     multiply(in, layer.outputs, [&](int unit) { return layer.row(unit); }, activate);
     result = out;

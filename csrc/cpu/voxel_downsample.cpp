@@ -3,6 +3,7 @@
 // Each thread numbers the cells of its own run of points. The later tables are then merged into the
 // first, in order, which gives the numbers of a single pass. Means are summed in double precision
 // in row order, so they do not depend on the threads either.
+#include <utility>
 #include <vector>
 
 #include "core/voxel.h"
@@ -15,37 +16,55 @@ namespace {
 
 constexpr int kBatch = 128;  // points whose cells and hashes are computed by vector loops at a time
 
-// Open addressing, at most a quarter full: a probe that misses is a mispredicted branch.
+// Open addressing, mostly empty: a probe that misses is a mispredicted branch. Slots hold
+// the hash too, so a miss reads no cell, and growing reads and writes the slots in order.
 class CellTable {
  public:
   const std::vector<Cell>& cells() const { return cells_; }
 
+  POINTOPS_INLINE void prefetch(uint32_t hash) const {
+    __builtin_prefetch(&slots_[hash >> shift_]);
+  }
+
   POINTOPS_INLINE int32_t number(const Cell& cell, uint32_t hash) {
-    size_t slot = hash >> shift_;
-    for (; slots_[slot] >= 0; slot = next(slot)) {
-      if (same_cell(cells_[slots_[slot]], cell)) return slots_[slot];
+    size_t i = hash >> shift_;
+    for (; slots_[i].number >= 0; i = next(i)) {
+      if (slots_[i].hash == hash && same_cell(cells_[slots_[i].number], cell))
+        return slots_[i].number;
     }
-    const int32_t added = slots_[slot] = int32_t(cells_.size());
+    const int32_t added = int32_t(cells_.size());
+    slots_[i] = {hash, added};
     cells_.push_back(cell);
-    if (4 * cells_.size() > slots_.size() && shift_ > 0) grow();
+    if (cells_.size() > most_ && shift_ > 0) grow();
     return added;
   }
 
  private:
+  struct Slot {
+    uint32_t hash = 0;
+    int32_t number = -1;
+  };
+
   size_t next(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
 
   __attribute__((noinline)) void grow() {
+    constexpr size_t kCachedSlots = 1 << 16;  // beyond these, misses cost more than probes
     shift_ -= 2;
-    slots_.assign(size_t(1) << (32 - shift_), -1);
-    for (size_t i = 0; i < cells_.size(); ++i) {
-      size_t slot = hash_cell(cells_[i]) >> shift_;
-      while (slots_[slot] >= 0) slot = next(slot);
-      slots_[slot] = int32_t(i);
+    const std::vector<Slot> old =
+        std::exchange(slots_, std::vector<Slot>(size_t(1) << (32 - shift_)));
+    most_ = slots_.size() / (slots_.size() > kCachedSlots ? 2 : 4);
+    cells_.reserve(most_ + 1);
+    for (const Slot& slot : old) {
+      if (slot.number < 0) continue;
+      size_t i = slot.hash >> shift_;
+      while (slots_[i].number >= 0) i = next(i);
+      slots_[i] = slot;
     }
   }
 
   int shift_ = 22;  // a slot is the high 32 - shift_ bits of a hash
-  std::vector<int32_t> slots_ = std::vector<int32_t>(size_t(1) << (32 - shift_), -1);
+  std::vector<Slot> slots_ = std::vector<Slot>(size_t(1) << (32 - shift_));
+  size_t most_ = slots_.size() / 4;
   std::vector<Cell> cells_;
 };
 
@@ -67,6 +86,7 @@ void number_cells(const T* rows, int64_t count, int64_t stride, double voxel_siz
       hash[i] = hash_cell({cell[0][i], cell[1][i], cell[2][i]});
       present[i] = is_present<T>({xyz[0][i], xyz[1][i], xyz[2][i]});
     }
+    for (int i = 0; i < size; ++i) table.prefetch(hash[i]);
     for (int i = 0; i < size; ++i) {
       numbers[first + i] =
           present[i] ? table.number({cell[0][i], cell[1][i], cell[2][i]}, hash[i]) : -1;
@@ -87,7 +107,11 @@ int64_t assign_cloud(int threads, const T* rows, int64_t count, int64_t stride, 
   });
   std::vector<std::vector<int32_t>> merged(parts.count, {-1});  // entry i + 1 renames cell i
   for (int64_t part = 1; part < parts.count; ++part) {
-    for (const Cell& cell : tables[part].cells()) {
+    constexpr size_t kAhead = 16;
+    const std::vector<Cell>& cells = tables[part].cells();
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const Cell& cell = cells[i];
+      tables[0].prefetch(hash_cell(cells[std::min(i + kAhead, cells.size() - 1)]));
       merged[part].push_back(tables[0].number(cell, hash_cell(cell)));
     }
   }

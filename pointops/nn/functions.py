@@ -72,12 +72,12 @@ class Linear(torch.autograd.Function):
         goes_on = ctx.needs_input_grad[0] or ctx.needs_input_grad[1]
         with torch.autocast(x.device.type, enabled=False):
             x_gradient, sums, weight_gradient, bias_gradient = linear_backward(
-                x, *clouds, norm, ctx.relu, weight.T if goes_on else None, z, gradient, from_moments
+                x, *clouds, norm, ctx.relu, weight if goes_on else None, z, gradient, from_moments
             )
         to_input = (x_gradient, _norm_gradient(norm, sums)) if goes_on else (None, None)
         return (
             *to_input,
-            weight_gradient.T,
+            weight_gradient,
             bias_gradient.sum_to_size(ctx.bias_shape),
             None,
             None,

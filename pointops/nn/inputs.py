@@ -42,7 +42,8 @@ def run_module(
     run: Callable[[Inputs], Tensor],
 ) -> Tensor:
     """`run` returns (B, N, C) rows, which get x's shape back, or (clouds, C) pooled ones."""
-    weights = [part.weight for part in module.modules() if isinstance(part, nn.Linear)]
+    parts = _parts(module)
+    weights = [part.weight for part in parts if isinstance(part, nn.Linear)]
     batch = as_batch(x, offsets, "x")
     _check(x, batch.rows.dtype, mask, weights[0])
     mask = None if mask is None else mask.reshape(batch.rows.shape[:2])
@@ -57,13 +58,26 @@ def run_module(
         batch.check_offsets()
         result = run(Inputs(*batch, mask, None, Mode.REFERENCE, operands))
     else:
-        mode = Mode.TRAINING if any(part.training for part in module.modules()) else Mode.INFERENCE
+        mode = Mode.TRAINING if any(part.training for part in parts) else Mode.INFERENCE
         by_similarity = sum(weight.numel() for weight in weights) >= _FEWEST_WEIGHTS_TO_GROUP
         with torch.autocast(device, enabled=False):
             result = run(
                 Inputs(*batch, mask, group_rows(batch, mask, by_similarity), mode, operands)
             )
     return result if result.dim() == 2 else result.reshape(*x.shape[:-1], result.shape[-1])
+
+
+def _parts(module: nn.Module) -> list[nn.Module]:
+    """As `module.modules()`, which spends most of its time on names."""
+    return [
+        module,
+        *(
+            part
+            for child in module._modules.values()
+            if child is not None
+            for part in _parts(child)
+        ),
+    ]
 
 
 def _check(x: Tensor, dtype: torch.dtype, mask: Tensor | None, weight: Tensor) -> None:

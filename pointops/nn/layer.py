@@ -36,7 +36,7 @@ class Layer(nn.Module):
         if not self.folded:
             # The kernels skip the weights of dead units, so a NaN among them must show elsewhere.
             bias = bias + 0 * weight.detach().sum(1)
-        return weight, torch.atleast_2d(bias)
+        return weight, bias[None] if shared is None else bias
 
     def fold(self, shared: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """A (1, out, in) weight and a (clouds or 1, out) bias with the running statistics."""
@@ -55,7 +55,8 @@ class Layer(nn.Module):
 
     def _split(self, shared: Tensor | None) -> tuple[Tensor, Tensor]:
         """The weight of the per-row columns, and a bias that includes the shared ones."""
-        weight, bias = self.linear.weight, self.linear.bias
+        linear = self.linear
+        weight, bias = linear.weight, linear.bias
         if shared is None:
             return weight, bias
         return weight[:, shared.shape[1] :], F.linear(shared, weight[:, : shared.shape[1]], bias)

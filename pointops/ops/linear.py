@@ -14,7 +14,8 @@ from pointops.arguments import Batch
 from pointops.ops.affine import affine
 from pointops.ops.registry import Op
 
-_FEWEST_ROWS_TO_FUSE = 256  # with fewer, handling the weights costs more than using them
+# With fewer rows than either allows, handling the weights costs more than using them.
+_FEWEST_ROWS_TO_FUSE, _MOST_WEIGHTS_A_ROW = 256, 256
 
 
 def shift_only(shift: Tensor) -> Tensor:
@@ -22,8 +23,10 @@ def shift_only(shift: Tensor) -> Tensor:
     return torch.stack([torch.zeros_like(shift), torch.ones_like(shift), shift], -2)
 
 
-def _fuses(x: Tensor, order: Tensor | None, dtype: torch.dtype) -> bool:
-    many_rows = x.shape[0] * x.shape[1] >= _FEWEST_ROWS_TO_FUSE
+def _fuses(x: Tensor, outputs: int, order: Tensor | None, dtype: torch.dtype) -> bool:
+    many_rows = x.shape[0] * x.shape[1] >= max(
+        _FEWEST_ROWS_TO_FUSE, x.shape[2] * outputs // _MOST_WEIGHTS_A_ROW
+    )
     return (
         order is not None
         and many_rows
@@ -40,15 +43,13 @@ def _activated(
 
 def _allocate(x: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
     *_, weight, _, dtype = rest
-    outputs = weight.shape[0]
-    return x.new_empty((*x.shape[:2], outputs), dtype=dtype), x.new_empty(
-        (2, outputs), dtype=torch.float64
-    )
+    sums = x.new_empty((2, weight.shape[0]), dtype=torch.float64)
+    return x.new_empty((*x.shape[:2], weight.shape[0]), dtype=dtype), sums
 
 
 def _run(*inputs: Any) -> tuple[Tensor, Tensor]:
     x, offsets, mask, order, norm, relu, weight, bias, dtype = inputs
-    if _fuses(x, order, dtype):
+    if _fuses(x, len(weight), order, dtype):
         outputs = _allocate(*inputs)
         backend.launch("linear_forward", *inputs[:-1], *outputs)
         return outputs
@@ -63,24 +64,28 @@ def _allocate_backward(x: Tensor, offsets: Tensor | None, *rest: Any) -> tuple[T
     return (
         x.new_empty(0 if weight is None else x.shape),
         x.new_empty((2, x.shape[2]), dtype=torch.float64),
-        x.new_empty((x.shape[2], z.shape[2]), dtype=torch.float32),
+        x.new_empty((z.shape[2], x.shape[2]), dtype=torch.float32),
         x.new_empty((Batch(x, offsets).clouds, z.shape[2]), dtype=torch.float32),
     )
 
 
 def _run_backward(*inputs: Any) -> tuple[Tensor, ...]:
     x, offsets, mask, order, norm, relu, weight, z, gradient, z_norm = inputs
-    if _fuses(x, order, z.dtype):
-        x_gradient, *rest = outputs = _allocate_backward(*inputs)
-        backend.launch("linear_backward", *inputs, None if weight is None else x_gradient, *rest)
-        return outputs
+    if _fuses(x, z.shape[2], order, z.dtype):
+        x_gradient, sums, weight_gradient, bias_gradient = _allocate_backward(*inputs)
+        turned = weight_gradient.new_empty(
+            weight_gradient.shape[::-1]
+        )  # the kernel's are (in, out)
+        layer = (*inputs[:6], None if weight is None else weight.T.contiguous(), *inputs[7:])
+        wanted = None if weight is None else x_gradient
+        backend.launch("linear_backward", *layer, wanted, sums, turned, bias_gradient)
+        return x_gradient, sums, weight_gradient.copy_(turned.T), bias_gradient
     gradient, bias_sums = affine(z, offsets, mask, gradient, z_norm[None], False, z.dtype)
-    weight_gradient = _activated(x, mask, norm, relu, z.dtype).flatten(0, 1).T @ gradient.flatten(
-        0, 1
-    )
+    activated = _activated(x, mask, norm, relu, z.dtype)
+    weight_gradient = gradient.flatten(0, 1).T @ activated.flatten(0, 1)
     x_gradient, sums = x.new_empty(0), x.new_zeros((2, x.shape[2]), dtype=torch.float64)
     if weight is not None:
-        x_gradient = (gradient @ weight.to(z.dtype).T).to(x.dtype)
+        x_gradient = (gradient @ weight.to(z.dtype)).to(x.dtype)
         rows = x.flatten(0, 1)[None]
         backend.launch(
             "affine_backward", rows, mask, x_gradient, norm[None], relu, x_gradient, sums

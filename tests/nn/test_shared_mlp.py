@@ -6,7 +6,15 @@ from pointops.nn import SharedMLP, SharedMLPMax
 from tests.examples import assert_identical, offsets_of
 from tests.nn.stacks import assert_near, in_float64, surface, torch_stack
 
-WIDTHS = [[1, 1], [3, 7], [5, 33, 2], [6, 64, 128, 200], [70, 19, 130, 9, 50], [4] + [12] * 18]
+WIDTHS = [
+    [1, 1],
+    [3, 7],
+    [9, 70],
+    [5, 33, 2],
+    [6, 64, 128, 200],
+    [70, 19, 130, 9, 50],
+    [4] + [12] * 18,
+]
 
 
 def pooled(rows):
@@ -140,3 +148,13 @@ def test_bad_inputs():
         module(torch.rand(10, 3).double())
     with pytest.raises(ValueError, match="offsets must rise"):
         module(torch.rand(10, 3), [4, 10])
+
+
+@pytest.mark.parametrize("widths", [[4, 45], [4, 9, 45]], ids=str)
+def test_small_clouds_pool_ties_to_the_first_row_and_show_nan(run, widths):
+    stack, rows = torch_stack(widths, nn.Identity), torch.randn(6, 10, 4).repeat(1, 2, 1)
+    module, rows = SharedMLPMax.from_torch(stack), rows.requires_grad_()
+    run(module, rows).sum().backward()
+    assert rows.grad[:, :10].any() and not rows.grad[:, 10:].any()
+    rows.data[2, 13, 1] = torch.nan
+    assert_near(run(module, rows), in_float64(stack, rows.flatten(0, 1)).view(6, 20, -1).amax(1))
