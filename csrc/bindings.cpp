@@ -84,6 +84,7 @@ PYBIND11_MODULE(POINTOPS_MODULE, module) {
   module.def("affine_backward", affine_backward, without_gil);
   module.def("pool_backward", pool_backward, without_gil);
 #ifdef POINTOPS_CPU
+  module.def("release_threads", release_threads, without_gil);
   module.def("linear_forward", linear_forward, without_gil);
   module.def("linear_backward", linear_backward, without_gil);
 #else

@@ -11,7 +11,7 @@
 namespace pointops {
 
 // Raise with any change to this file, together with INTERFACE_VERSION in pointops/backend.py.
-constexpr int kInterfaceVersion = 2;
+constexpr int kInterfaceVersion = 3;
 
 struct Context {
   int threads;  // CPU
@@ -118,6 +118,9 @@ void pool_backward(const Context& context, const Tensor& x, const Tensor& offset
                    const Tensor& x_gradient, const Tensor& weight_gradient);
 
 #ifdef POINTOPS_CPU
+// Ends the calling thread's OpenMP pool, which starts again when it is next needed.
+void release_threads();
+
 // A float32 training layer in one pass; elsewhere Python puts torch's matrix product between
 // affines. z = relu?(norm(x)) weight^T + bias; norm (3, in); sums (2, out) float64 of z and of its
 // square.

@@ -23,7 +23,7 @@ from pointops.models.prediction import Prediction
 from pointops.models.preparation import prepare_frame
 from pointops.models.scan import Columns, Scan, split_columns
 from pointops.models.statistics import brightness
-from pointops.models.stream import Progress, Stream
+from pointops.models.stream import Chunk, Progress, Stream
 from pointops.models.tlpnet import TLPNet
 
 _ALBEDO_LEVEL = 0.4  # no image tells albedo's own scale, so every result gets this mean
@@ -98,8 +98,9 @@ def decompose_cloud(
 
     `color_space` is "srgb", for values from 0 to 1, or "linear". `viewpoint` is where the scanner
     stood, by default the origin. Points there, or whose xyz is not finite, get zeros. `normals`
-    (N, 3) replace estimated ones. With `spill_to`, a folder, the results live in temporary files
-    there. With a torch.distributed `group`, each process passes and gets its own part of one cloud.
+    (N, 3), which should face it, replace estimated ones. With `spill_to`, a folder, the results are
+    CPU tensors in temporary files there. With a torch.distributed `group`, each process passes and
+    gets its own part of one cloud.
     """
     network, device = choose_network(model, device, points)
     columns = points if isinstance(points, Columns) else split_columns(points, normals)
@@ -159,7 +160,7 @@ def _split_cloud(
     )
     _set_scales(albedo, shading, scan.sampled, total)
     normals, view = scan.normals.to(light.dtype), scan.view.to(light)
-    for chunk in stream.chunks("Finishing", 2):
+    for chunk in stream.chunks("Finishing", Chunk.SMALL):
         normals[chunk], light[chunk] = normals[chunk] @ view, light[chunk] @ view
     return Decomposition(albedo, shading, normals, light, scan.present, scan.points, view)
 

@@ -2,11 +2,16 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pointops import io
+from pointops.models.arguments import (
+    as_tensor,
+    check_color_space,
+    check_color_type,
+    check_srgb_range,
+)
 
 
 class Photo(NamedTuple):
@@ -80,36 +85,9 @@ def _checked_image(rgb: Any, color_space: str | None, mask: Any) -> tuple[Tensor
         finite = rgb.isfinite().all(-1)
         if not (finite if mask is None else finite | ~mask.cpu()).all():
             raise ValueError("rgb holds NaN or infinity; leave those pixels out with a mask")
+    if rgb.is_cpu and rgb.is_floating_point() and color_space == "srgb":
+        check_srgb_range((rgb if mask is None else rgb.where(mask.cpu()[..., None], 0)).max())
     return rgb, mask
-
-
-def check_color_type(dtype: torch.dtype) -> None:
-    if not dtype.is_floating_point and dtype not in (torch.uint8, torch.uint16):
-        raise TypeError(f"colours must be uint8, uint16 or floating point, got {dtype}")
-
-
-def check_color_space(color_space: str | None, dtype: torch.dtype) -> None:
-    if color_space not in (None, "srgb", "linear"):
-        raise ValueError(f'color_space must be "srgb" or "linear", got {color_space!r}')
-    if color_space is None and dtype != torch.uint8:
-        raise ValueError(
-            f"{str(dtype).removeprefix('torch.')} colour can be sRGB or linear: "
-            'pass color_space="srgb" or "linear" (--color-space)'
-        )
-
-
-def as_tensor(values: Any) -> Tensor:
-    if isinstance(values, Tensor):
-        return values.detach()
-    array = np.asarray(values)
-    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
-
-
-def as_triple(values: Any, name: str, like: Tensor) -> Tensor:
-    triple = as_tensor(values).to(like)
-    if triple.shape != (3,) or not triple.isfinite().all():
-        raise ValueError(f"{name} must be three finite numbers, got {triple.tolist()}")
-    return triple
 
 
 def _as_plane(plane: Tensor, name: str, height: int, width: int) -> Tensor:

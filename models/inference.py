@@ -13,7 +13,7 @@ from pointops.models.planes import has_position
 from pointops.models.point_net import PoIntNet, direct_shading
 from pointops.models.prediction import Prediction
 from pointops.models.pyramid import offsets_of
-from pointops.models.stream import Stream
+from pointops.models.stream import Chunk, Stream
 from pointops.nn import PointNet
 
 Rows = Callable[[slice], tuple[Tensor, Tensor]]  # a chunk's points and normals, on the device
@@ -31,18 +31,18 @@ def predict(
         return points.to(dtype), normals.to(dtype)
 
     with fastest_precision(torch.empty(0, device=stream.device)):
-        if stream.is_whole:
-            return network(*cast(slice(None)))
         if isinstance(network, PoIntNetLocal):
             return _with_context(network, stream, cast, allocate())
+        if stream.is_whole:
+            return network(*cast(slice(None)))
         return _with_pools(network, stream, cast, allocate())
 
 
 def _with_context(
     network: PoIntNetLocal, stream: Stream, rows: Rows, result: Prediction
 ) -> Prediction:
-    context = network.survey_parts(map(rows, stream.chunks("Surveying", 8)), stream.gather)
-    for chunk in stream.chunks("Shading", 1):
+    context = network.survey_parts(map(rows, stream.chunks("Surveying", Chunk.MEDIUM)), stream)
+    for chunk in stream.chunks("Shading", Chunk.SMALL):
         points, normals = rows(chunk)
         found = network.read(context, points, normals, offsets_of(points))
         for layer, values in zip(result, found, strict=True):

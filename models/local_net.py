@@ -5,7 +5,7 @@ it, and a small MLP gives that point's shading. Albedo is colour over shading. W
 single points is done on (C, N) planes.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -28,10 +28,11 @@ from pointops.models.pyramid import (
     mean_of_copies,
     merged_cells,
 )
-from pointops.models.stream import LARGE_CHUNK, SMALL_CHUNK
+from pointops.models.stream import LARGE_CHUNK, SMALL_CHUNK, Stream
 from pointops.nn import Freezable, SharedMLP
 
 _CELL = 0.04  # of the finest level: about a fiftieth of a prepared frame's width
+_MOST_CELLS = 40_000  # of 15 KB each; a frame has about 4,000, and a filled cube 35,000
 _WIDTHS = (32, 64, 96, 128)
 _LIGHT_LEVEL = 2  # attention and the light direction start at this level
 _CONTEXT = 20  # features that each point reads
@@ -113,12 +114,10 @@ class PoIntNetLocal(Freezable):
         rows = transposed(_describe(transposed(points), normals))
         return self._context(cell_means(rows, offsets, _CELL, shifts), shifts)
 
-    def survey_parts(
-        self, parts: Iterable[tuple[Tensor, Tensor]], gather: Callable[[Tensor], Tensor]
-    ) -> Context:
-        """The context of one cloud, from parts of its points and normals, as for `merged_cells`."""
+    def survey_parts(self, parts: Iterable[tuple[Tensor, Tensor]], stream: Stream) -> Context:
+        """The context of one cloud, from parts of its points and normals, in bounded memory."""
         rows = (transposed(_describe(transposed(points), normals)) for points, normals in parts)
-        return self._context(merged_cells(rows, _CELL, _SHIFTS, gather), _SHIFTS)
+        return self._context(merged_cells(rows, _CELL, _SHIFTS, _MOST_CELLS, stream), _SHIFTS)
 
     def _context(self, finest: list[Cells], shifts: Shifts) -> Context:
         levels = build_pyramid(finest, shifts, len(_WIDTHS))

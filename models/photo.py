@@ -27,10 +27,11 @@ _LONGEST = 8  # the working size's sides, in sides of a square
 def split_photo(photo: Photo, network: TLPNet) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Albedo and shading at no particular scale, a sample of their rows, and its summed colour."""
     settings, mask = network.preparation, photo.mask
-    sample = sample_rows(mask.flatten())
-    sampled = linear_color(
-        photo.rgb[sample // mask.shape[1], sample % mask.shape[1]], photo.is_srgb
-    )
+    sample, sampled = _sample(photo, mask)
+    if not sampled.any(1).all():  # a black ground says nothing of the exposure
+        red, green, blue = (_signed(photo.rgb) != 0).unbind(2)
+        is_lit = mask & (red | green | blue)
+        sample, sampled = _sample(photo, is_lit) if is_lit.any() else (sample, sampled)
     gain = exposure_gain(sampled, settings)
     albedo, shading = (sampled.new_zeros(photo.rgb.shape) for _ in range(2))
 
@@ -49,6 +50,18 @@ def split_photo(photo: Photo, network: TLPNet) -> tuple[Tensor, Tensor, Tensor, 
         color[tile] = planes.div_(ratio)[0].permute(1, 2, 0)
         shading[box][tile] = ratio.mul_(correction).mul_(mask[tile])[0].permute(1, 2, 0)
     return albedo.flatten(0, 1), shading.flatten(0, 1), sample, sampled.clamp(min=0).sum()
+
+
+def _sample(photo: Photo, among: Tensor) -> tuple[Tensor, Tensor]:
+    """Some rows, and their linear colours."""
+    rows, width = sample_rows(among.flatten()), among.shape[1]
+    stored = _signed(photo.rgb)[rows // width, rows % width].view(photo.rgb.dtype)
+    return rows, linear_color(stored, photo.is_srgb)
+
+
+def _signed(rgb: Tensor) -> Tensor:
+    """Few of torch's ops take uint16."""
+    return rgb.view(torch.int16) if rgb.dtype == torch.uint16 else rgb
 
 
 def _fields(color: Tensor, mask: Tensor, network: TLPNet) -> Tensor:

@@ -1,5 +1,6 @@
 """Vectors as (3, ...) planes. Torch is several times faster on those than on rows of three."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -14,7 +15,7 @@ def transposed(values: Tensor) -> Tensor:
 
     A channel shuffle is a transposition, and the only one that torch vectorises on a CPU.
     """
-    if values.numel() == 0 or not values.is_contiguous():
+    if values.numel() == 0 or not values.is_contiguous() or values.dtype == torch.uint16:
         return values[None].mT.contiguous()[0]
     pixel = values.view(1, 1, 1, -1).permute(0, 3, 1, 2)
     return F.channel_shuffle(pixel, len(values)).view(values.shape[::-1])

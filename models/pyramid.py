@@ -3,7 +3,7 @@
 Everything is packed, and nothing depends on the order of the points or much on their density.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 
 import pointops
 from pointops.models.planes import transposed
+from pointops.models.stream import Stream
 
 _NEIGHBORS = 8  # a cell's own ring, on a surface
 _CHILDREN = 6
@@ -19,6 +20,7 @@ _PARENTS = 4
 _REACH = 3  # in cells; every point has a cell mean within the square root of 3
 # In cells. Pixels lie on a lattice, where rounding would otherwise decide between equal distances.
 _NUDGE = (0.0131, 0.0081, 0.005)
+_SPARE = 4
 Shifts = Sequence[Sequence[float]]  # each moves the points relative to the voxel grid
 
 
@@ -50,22 +52,26 @@ def cell_means(rows: Tensor, offsets: Tensor, size: float, shifts: Shifts) -> li
 
 
 def merged_cells(
-    parts: Iterable[Tensor], size: float, shifts: Shifts, gather: Callable[[Tensor], Tensor]
+    parts: Iterable[Tensor], size: float, shifts: Shifts, most: int, stream: Stream
 ) -> list[Cells]:
-    """`cell_means` of one cloud that comes in parts. `gather` adds other processes' rows.
+    """`cell_means` of one cloud that comes in parts, or of its `most` fullest cells.
 
-    A tally is a place within a cell, then the sum of that cell's rows, then their number.
+    A tally is a place within a cell, then the sum of that cell's rows, then their number. While
+    parts still come, only a cloud with several times too many cells loses any.
     """
     tallies: dict[int, Tensor] = {}
     for part in parts:
         for index, moved in enumerate(_moved(part, shifts)):
             means, inverse, _ = pointops.voxel_downsample(moved, size)
-            counts = (inverse + 1).bincount(minlength=1)[1:, None].double()
+            counts = inverse.add_(1).bincount(minlength=1)[1:, None].double()
             tally = torch.cat([means[:, :3], means * counts, counts], 1)
-            tallies[index] = _added(torch.cat([tallies.get(index, tally[:0]), tally]), size)
+            if index in tallies:
+                tally = _added(torch.cat([tallies[index], tally]), size)
+            tallies[index] = _fullest(tally, size, _SPARE * most)
     found = []
     for shift, tally in zip(shifts, tallies.values(), strict=True):
-        tally = _added(gather(tally), size)
+        tally = tally if stream.group is None else _added(stream.gather(tally), size)
+        tally = _fullest(tally, size, most)
         means = (tally[:, 3:-1] / tally[:, -1:]).to(part.dtype)
         found.append(Cells(_moved_back(means, shift), offsets_of(means), size))
     return found
@@ -75,6 +81,14 @@ def _added(tallies: Tensor, size: float) -> Tensor:
     places, inverse, _ = pointops.voxel_downsample(tallies[:, :3], size)
     sums = tallies.new_zeros((len(places), tallies.shape[1] - 3))
     return torch.cat([places, sums.index_add_(0, inverse, tallies[:, 3:])], 1)
+
+
+def _fullest(tallies: Tensor, size: float, count: int) -> Tensor:
+    """Between equally full cells, a hash of the position decides, and not the points' order."""
+    if len(tallies) <= count:
+        return tallies
+    lots = ((tallies[:, :3] / size).floor() @ tallies.new_tensor([2, 3, 5]).sqrt()) % 1
+    return tallies[(tallies[:, -1] + lots).topk(count, sorted=False).indices.sort().values]
 
 
 def _moved(rows: Tensor, shifts: Shifts) -> Iterable[Tensor]:

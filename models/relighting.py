@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pointops.models.arguments import as_triple
 from pointops.models.decomposition import Decomposition
-from pointops.models.frame import as_triple
 from pointops.models.network import ModelChoice, choose_network, fastest_precision, point_model
 from pointops.models.prediction import SHADING_LEVEL
 from pointops.models.statistics import brightness, sample_rows

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _LEAST_COVERAGE = 1e-6
+_WIDEST_FILTER = 32  # in pixels; on CUDA, its weights must fit in shared memory
 
 
 def bounding_box(mask: Tensor) -> tuple[slice, slice]:
@@ -20,6 +21,15 @@ def bounding_box(mask: Tensor) -> tuple[slice, slice]:
 def resized(layers: Tensor, height: int, width: int) -> Tensor:
     """(H, W, C) values, filtered so that fine patterns leave no false ones."""
     planes = layers.permute(2, 0, 1)[None]
+    most = [
+        min(old, _WIDEST_FILTER * new)
+        for old, new in zip(layers.shape, (height, width), strict=False)
+    ]
+    planes = (
+        planes
+        if most == list(layers.shape[:2])
+        else F.adaptive_avg_pool2d(planes, (most[0], most[1]))
+    )
     planes = F.interpolate(planes, (height, width), mode="bilinear", antialias=True)
     return planes[0].permute(1, 2, 0)
 

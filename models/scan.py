@@ -13,16 +13,23 @@ from torch import Tensor
 
 import pointops
 from pointops.models.appearance import linear_color
-from pointops.models.frame import as_tensor, as_triple, check_color_space, check_color_type
+from pointops.models.arguments import (
+    as_tensor,
+    as_triple,
+    check_color_space,
+    check_color_type,
+    check_srgb_range,
+)
 from pointops.models.planes import has_position, transposed, unit_planes
 from pointops.models.preparation import Placement, Preparation, exposed, exposure_gain
 from pointops.models.pyramid import interpolate, merged_cells, offsets_of
 from pointops.models.statistics import rows_of_ranks, sample_ranks
-from pointops.models.stream import Stream
+from pointops.models.stream import Chunk, Stream
 
 _WIDEST_VIEW = 2.0  # the tangent of the angle from the axis that a camera can cover
 _STRAYS = 0.01  # the share of points that may lie outside it
 _NORMAL_CELL = 0.025  # in prepared units: normals come from means, whatever the cloud's density
+_MOST_CELLS = 200_000
 
 
 class Columns(NamedTuple):
@@ -63,7 +70,11 @@ class Scan:
         xyz, color = as_tensor(columns.xyz[:0]), as_tensor(columns.color[:0])
         check_color_type(color.dtype)
         check_color_space(color_space, color.dtype)
-        dtype = torch.float64 if xyz.dtype == torch.float64 else torch.float32
+        kinds = [[xyz.dtype == torch.float64 and stream.count > 0, columns.normals is None]]
+        is_double, lacks_normals = stream.gather(torch.tensor(kinds)).unbind(1)
+        if lacks_normals.any() != lacks_normals.all():
+            raise ValueError("give normals in every process, or in none")
+        dtype = torch.float64 if is_double.any() else torch.float32
         self.points, self.present = stream.new_layer(dtype, 3), stream.new_layer(torch.bool)
         self.placed, self.color, self.normals = (
             stream.new_layer(torch.float32, 3) for _ in range(3)
@@ -102,7 +113,7 @@ class Scan:
 
     def _read(self, columns: Columns, is_srgb: bool) -> None:
         largest = torch.zeros(1, device=self._stream.device)
-        for chunk in self._stream.chunks("Reading", 2):
+        for chunk in self._stream.chunks("Reading", Chunk.SMALL):
             xyz = self._planes(columns.xyz, chunk).to(self._origin.dtype)
             # Depth cameras store a hole as the camera's own position.
             present = has_position(xyz.T) & (xyz != self._origin[:, None]).any(0)
@@ -115,8 +126,8 @@ class Scan:
         largest = self._stream.gather(largest).amax()
         if not largest.isfinite():
             raise ValueError("the colours hold NaN or infinity; make those points' xyz NaN")
-        if is_srgb and largest > 1.5:
-            raise ValueError(f"sRGB colours run from 0 to 1, got {largest:g}; divide them by 255")
+        if is_srgb:
+            check_srgb_range(largest)
 
     def _in_camera(self, chunk: slice) -> Tensor:
         xyz = self.view @ (self._planes(self.points, chunk) - self._origin[:, None])
@@ -134,7 +145,7 @@ class Scan:
 
         place = Placement(seen(sampled), settings, perspective)
         self.gain = exposure_gain(self.sampled(self.color), settings)
-        for chunk in self._stream.chunks("Placing", 2):
+        for chunk in self._stream.chunks("Placing", Chunk.SMALL):
             self.placed[chunk] = place(seen(self._in_camera(chunk))).T
             self.color[chunk] = exposed(self.color[chunk].to(self.gain.device), self.gain, settings)
 
@@ -142,17 +153,17 @@ class Scan:
         def both(chunk: slice) -> Tensor:
             return transposed(torch.cat([self._planes(self.placed, chunk), self._in_camera(chunk)]))
 
-        parts = map(both, self._stream.chunks("Averaging", 8))
-        [cells] = merged_cells(parts, _NORMAL_CELL, [(0, 0, 0)], self._stream.gather)
+        parts = map(both, self._stream.chunks("Averaging", Chunk.MEDIUM))
+        [cells] = merged_cells(parts, _NORMAL_CELL, [(0, 0, 0)], _MOST_CELLS, self._stream)
         planes = pointops.estimate_normals(cells.rows[:, 3:], k)
-        for chunk in self._stream.chunks("Finding normals", 2):
+        for chunk in self._stream.chunks("Finding normals", Chunk.SMALL):
             placed = self.placed[chunk].to(planes)
             self._store_normals(
                 chunk, transposed(interpolate(cells, planes, placed, offsets_of(placed)))
             )
 
     def _take_normals(self, normals: Any) -> None:
-        for chunk in self._stream.chunks("Reading normals", 2):
+        for chunk in self._stream.chunks("Reading normals", Chunk.SMALL):
             given = self._planes(normals, chunk).to(self.view.dtype)
             self._store_normals(chunk, unit_planes(self.view @ given).nan_to_num(0))
 

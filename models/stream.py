@@ -1,5 +1,6 @@
 """The rows of one cloud, visited a chunk at a time and perhaps shared among processes."""
 
+import enum
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -11,9 +12,13 @@ import torch
 from torch import Tensor
 
 Progress = Callable[[str, float], None]  # gets a pass's name, and the share of it that is done
-# Rows at a time. Torch's element-wise steps want to stay within a CPU's cache, and the fused layers
-# gain from seeing many rows together. A GPU takes the latter size for both.
-SMALL_CHUNK, LARGE_CHUNK = 30_000, 1 << 21
+SMALL_CHUNK = 30_000  # keeps torch's element-wise steps in cache; a power of two would alias
+MEDIUM_CHUNK = 1 << 19  # has far more points than voxels
+LARGE_CHUNK = 1 << 21  # the fused layers gain from seeing many rows; a GPU always takes this
+
+
+class Chunk(enum.Enum):
+    SMALL, MEDIUM, LARGE = range(3)
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,11 @@ class Stream:
         """Whether one call can take all of the cloud."""
         return self.count <= LARGE_CHUNK and self.group is None and self.spill_to is None
 
-    def chunks(self, name: str, small_chunks: int | None = None) -> Iterator[slice]:
-        """One pass, in large chunks or so many small ones. An empty share has one empty chunk."""
-        size = LARGE_CHUNK
-        if small_chunks and self.device.type == "cpu":
-            size = small_chunks * SMALL_CHUNK
+    def chunks(self, name: str, kind: Chunk = Chunk.LARGE) -> Iterator[slice]:
+        """One pass over the rows. An empty share has one empty chunk."""
+        size = (SMALL_CHUNK, MEDIUM_CHUNK, LARGE_CHUNK)[
+            kind.value if self.device.type == "cpu" else -1
+        ]
         for start in range(0, max(self.count, 1), size):
             if self.progress:
                 self.progress(name, start / max(self.count, 1))
@@ -58,6 +63,8 @@ class Stream:
         if self.spill_to is None or self.count == 0:
             device = self.device if self.spill_to is None else None
             return torch.empty((self.count, *row), dtype=dtype, device=device)
+        if not os.path.isdir(self.spill_to):
+            raise NotADirectoryError(f"spill_to must be a folder, got {self.spill_to}")
         with tempfile.TemporaryFile(dir=self.spill_to) as file:
             size = self.count * int(np.prod(row)) * dtype.itemsize
             os.posix_fallocate(file.fileno(), 0, size)  # a full disk would otherwise be a crash

@@ -12,7 +12,7 @@ from types import ModuleType
 
 import torch
 
-INTERFACE_VERSION = 2  # kInterfaceVersion in csrc/ops.h
+INTERFACE_VERSION = 3  # kInterfaceVersion in csrc/ops.h
 CPU_TARGETS = ("avx512", "avx2", "baseline")  # widest first
 _REINSTALL = "run `pip install --force-reinstall --no-deps .` in the pointops source folder"
 
@@ -133,19 +133,13 @@ def runs_cpu_kernels(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu
 
 
-class _Pool:
-    """OpenMP's threads do not survive a fork, and a child that asks for them waits for ever."""
-
-    started = lost = False
-
-    def threads(self) -> int:
-        count = 1 if self.lost else torch.get_num_threads()
-        self.started |= count > 1
-        return count
+def _release_threads() -> None:
+    """OpenMP's threads do not survive a fork, and a child would wait for them for ever."""
+    if usable_cpu_targets():
+        kernels_for(torch.device("cpu")).release_threads()
 
 
-_pool = _Pool()
-os.register_at_fork(after_in_child=lambda: setattr(_pool, "lost", _pool.started))
+os.register_at_fork(before=_release_threads)
 
 
 def launch(kernel: str, first: torch.Tensor, *arguments: object) -> None:
@@ -159,7 +153,7 @@ def launch(kernel: str, first: torch.Tensor, *arguments: object) -> None:
 
     function = getattr(module, kernel)
     if first.is_cpu:
-        function(module.Context(_pool.threads(), 0, 0, allocate), first, *arguments)
+        function(module.Context(torch.get_num_threads(), 0, 0, allocate), first, *arguments)
         return
     with torch.cuda.device(first.device):
         stream = torch.cuda.current_stream().cuda_stream

@@ -5,7 +5,12 @@
 namespace pointops {
 namespace {
 
-constexpr int kLargestBasis = 1024;  // keeps scratch in proportion to the weights
+constexpr int kLargestBasis = 1024;
+constexpr int64_t kMostCoefficients = 1 << 22;  // of a layer; each thread holds two such
+constexpr float kFewestWeights = 16384;  // smaller stacks get their rows ungrouped (nn/inputs.py)
+// z + relu(-z) cancels with an error in proportion to z, so a deviation may be only so many times
+// the size of its layer's units at the group's mean.
+constexpr float kLargestDeviation = 64;
 // Smaller clouds have too few groups to share among threads, and their groups span too much.
 constexpr int64_t kFewestGroups = 8;
 // The bookkeeping for one unit, in multiply-adds: in each tile where it is examined, and for a
@@ -46,8 +51,10 @@ int basis_capacity(const Stack& stack) {
 bool Collapse::may_pay(const Stack& stack, const ListedRows& listed, LastShares last_shares) {
   constexpr float kLeastGain = 8;  // for a group in which no unit deviates
   const int inputs = stack.layer(0, 0).inputs;
-  return stack.depth() > 1 && listed.tiles() >= kFewestGroups * kGroupTiles &&
-         inputs < kTilePoints &&
+  const bool has_few_inputs = inputs < kTilePoints;  // with the constant, one panel
+  return stack.depth() > 1 && listed.tiles() >= kFewestGroups * kGroupTiles && has_few_inputs &&
+         dense_cost(stack, 1, 1) >= kFewestWeights &&
+         stack.widest() * basis_capacity(stack) <= kMostCoefficients &&
          dense_cost(stack, 1, last_shares.dense) > kLeastGain * hidden_units(stack) * (inputs + 1);
 }
 
@@ -69,11 +76,12 @@ bool Collapse::run_hidden(int64_t cloud, const float* x, const ListedRows& liste
   load(stack_.layer(0, cloud), x, listed, group);
   for (int next = 1; next < stack_.depth(); ++next) {
     Shares shares;
-    if (!summarize() || !assume_signs() || !find_deviations(shares) || !pays(next, shares))
-      return false;
+    if (!summarize()) return false;
+    assume_signs();
+    if (!bound_units() || !find_deviations(shares) || !pays(next, shares)) return false;
     compose(stack_.layer(next, cloud), next + 1 < stack_.depth());
   }
-  return summarize();
+  return summarize() && bound_units();
 }
 
 void Collapse::load(const Layer& first, const float* x, const ListedRows& listed, int64_t group) {
@@ -81,7 +89,7 @@ void Collapse::load(const Layer& first, const float* x, const ListedRows& listed
   one_ = first.inputs, basis_ = one_ + 1;
   TileRow ones;
   std::fill_n(ones.vectors, kTileVectors, Floats(1.f));
-  ranges_.clear();
+  ranges_.clear(), deviating_.clear();
   for (int i = 0; i < count_; ++i) {
     tiles_[i] = listed.tile(group * kGroupTiles + i, storage_[i]);
     for (int lane = 0; lane < tiles_[i].count; ++lane)
@@ -94,11 +102,14 @@ void Collapse::load(const Layer& first, const float* x, const ListedRows& listed
   }
   layer_ = {coefficients_.data(), nullptr, int(padded_width(basis_)), first.outputs};
   std::fill_n(coefficients_.data(), int64_t(layer_.outputs) * layer_.inputs, 0.f);
-  for (int64_t unit = 0; unit < first.outputs; ++unit)
-    *std::copy_n(first.row(unit), one_, &coefficients_[unit * layer_.inputs]) = first.bias[unit];
+  for (int64_t unit = 0; unit < first.outputs; ++unit) {
+    float* row = &coefficients_[unit * layer_.inputs];
+    std::copy_n(first.row(unit), first.inputs, row);
+    row[one_] = first.bias[unit];
+  }
 }
 
-// False if some value is not finite.
+// False if some value is not finite, or one of the latest deviations is too large.
 bool Collapse::summarize() {
   for (float* values : {means_.data(), centers_.data(), radii_.data()})
     std::fill_n(values, layer_.inputs, 0.f);
@@ -113,47 +124,51 @@ bool Collapse::summarize() {
     }
     const float low = smallest_lane(lows), high = largest_lane(highs);
     const int place = centers.live_units[slot];
+    if (place >= basis_ - int(deviating_.size()) && high > kLargestDeviation * largest_unit_)
+      return false;
     means_[place] = sum_of_lanes(sums) / count_;
     centers_[place] = 0.5f * low + 0.5f * high, radii_[place] = 0.5f * high - 0.5f * low;
   }
   return is_finite(sum_of_lanes(check));
 }
 
-float Collapse::upper_bound(const float* row) const {
-  Floats sums(0.f), spans(0.f);
-  for (int i = 0; i < layer_.inputs; i += Floats::kLanes) {
-    const Floats weights = Floats::load(row + i);
-    sums = multiply_add(weights, Floats::load(&centers_[i]), sums);
-    spans = multiply_add(abs(weights), Floats::load(&radii_[i]), spans);
-  }
-  return sum_of_lanes(sums + spans);
-}
-
-// Afterwards a unit deviates where its row gives a positive value. False if a row is not finite.
-bool Collapse::assume_signs() {
-  on_.resize(layer_.outputs), suspects_.resize(layer_.outputs);
-  int on = 0, suspects = 0;
-  float check = 0;
+// Afterwards a unit deviates where its row gives a positive value.
+void Collapse::assume_signs() {
+  on_.resize(layer_.outputs);
+  int on = 0;
+  float largest = 0;
   for (int unit = 0; unit < layer_.outputs; ++unit) {
     float* row = &coefficients_[int64_t(unit) * layer_.inputs];
-    const bool is_on = dot(row, means_.data(), layer_.inputs) > 0;
-    const Floats sign(1 - 2 * float(is_on));
+    const float at_mean = dot(row, means_.data(), layer_.inputs);
+    const Floats sign(1 - 2 * float(at_mean > 0));
     for (int i = 0; i < layer_.inputs; i += Floats::kLanes)
       (Floats::load(row + i) * sign).store(row + i);
-    on_[on] = unit, on += is_on;
+    on_[on] = unit, on += at_mean > 0, largest = larger(largest, abs(at_mean));
   }
+  on_.resize(on), largest_unit_ = largest;
+}
+
+// False if a bound is not finite.
+bool Collapse::bound_units() {
+  bounds_.resize(layer_.outputs);
+  float check = 0;
   for (int unit = 0; unit < layer_.outputs; ++unit) {
-    const float bound = upper_bound(layer_.row(unit));
-    suspects_[suspects] = unit, suspects += bound > 0, check += bound;
+    Floats sums(0.f), spans(0.f);
+    for (int i = 0; i < layer_.inputs; i += Floats::kLanes) {
+      const Floats weights = Floats::load(layer_.row(unit) + i);
+      sums = multiply_add(weights, Floats::load(&centers_[i]), sums);
+      spans = multiply_add(abs(weights), Floats::load(&radii_[i]), spans);
+    }
+    check += bounds_[unit] = sum_of_lanes(sums + spans);
   }
-  on_.resize(on), suspects_.resize(suspects);
   return is_finite(check);
 }
 
 // Extends the basis by this layer's deviations. False if it has no room for them.
 bool Collapse::find_deviations(Shares& shares) {
-  screen_.bound(ranges_, layer_, {suspects_.data(), int(suspects_.size())},
-                [](int) { return FLT_TRUE_MIN; });
+  const auto above_zero = [](int) { return FLT_TRUE_MIN; };
+  const Units suspects = reaching(above_zero);
+  screen_.bound(ranges_, layer_, suspects, above_zero);
   place_in_basis_.assign(layer_.outputs, -1);
   deviating_.clear();
   int64_t examined = 0, deviations = 0;
@@ -168,7 +183,7 @@ bool Collapse::find_deviations(Shares& shares) {
       grown.append(units[j], row);
     };
     multiply(known, units.count, [&](int j) { return layer_.row(units[j]); }, keep_positive);
-    for (int j = known.live; j < grown.live; ++j) {
+    for (int j = known.live; j < grown.live; ++j) {  // from units to their places in the basis
       int32_t& place = place_in_basis_[grown.live_units[j]];
       if (place < 0) {
         if (basis_ == capacity_) return false;
@@ -182,7 +197,7 @@ bool Collapse::find_deviations(Shares& shares) {
     examined += units.count, deviations += grown.live - known.live;
   }
   const float units = layer_.outputs, pairs = units * count_;
-  shares = {on_.size() / units, suspects_.size() / units, examined / pairs, deviations / pairs,
+  shares = {on_.size() / units, suspects.count / units, examined / pairs, deviations / pairs,
             deviating_.size() / units};
   return true;
 }
@@ -204,6 +219,7 @@ bool Collapse::pays(int next, const Shares& shares) const {
     composed = basis, basis += shares.deviating * layer.outputs;
     live += shares.deviating_in_tile * layer.outputs;
   }
+  // Off units that deviate in a tile are live there; on units that do may be dead.
   const float dense_live = std::min(shares.on + shares.deviating_in_tile / 4, 1.f);
   return basis <= capacity_ &&
          cost < dense_cost(stack_, dense_live, last_shares_.dense) * count_ * kTilePoints;
@@ -233,14 +249,6 @@ void Collapse::compose(const Layer& next, bool with_bias) {
   }
   std::swap(coefficients_, spare_);
   layer_ = {coefficients_.data(), next.bias, int(width), next.outputs};
-}
-
-Units Collapse::reaching(const float* levels) {
-  suspects_.resize(layer_.outputs);
-  int count = 0;
-  for (int unit = 0; unit < layer_.outputs; ++unit)
-    suspects_[count] = unit, count += !(upper_bound(layer_.row(unit)) < levels[unit]);
-  return {suspects_.data(), count};
 }
 
 }  // namespace pointops

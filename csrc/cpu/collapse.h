@@ -32,8 +32,15 @@ class Collapse {
   const Ranges& ranges() const { return ranges_; }
   const Layer& last() const { return layer_; }
 
-  // The units of last() whose bound over the whole group is not below their level.
-  Units reaching(const float* levels);
+  // The layer's units whose bound over the whole group is not below their level.
+  template <class LevelOf>
+  Units reaching(LevelOf&& level_of) {
+    reaching_.resize(layer_.outputs);
+    int count = 0;
+    for (int unit = 0; unit < layer_.outputs; ++unit)
+      reaching_[count] = unit, count += !(bounds_[unit] < level_of(unit));
+    return {reaching_.data(), count};
+  }
 
  private:
   // What became of a layer's units, as shares of them.
@@ -43,11 +50,11 @@ class Collapse {
 
   void load(const Layer& first, const float* x, const ListedRows& listed, int64_t group);
   bool summarize();
-  bool assume_signs();
+  void assume_signs();
+  bool bound_units();
   bool find_deviations(Shares& shares);
   bool pays(int next, const Shares& shares) const;
   void compose(const Layer& next, bool with_bias);
-  float upper_bound(const float* row) const;
 
   const Stack& stack_;
   const LastShares last_shares_;
@@ -60,7 +67,9 @@ class Collapse {
   Buffer<float> means_, centers_, radii_;  // of each basis function over the group, zero-padded
   Buffer<float> coefficients_, spare_;
   Layer layer_{};  // in coefficients_; the rows of units that are assumed on are negated
-  std::vector<int32_t> on_, suspects_, deviating_, place_in_basis_;
+  std::vector<float> bounds_;  // of its units over the group
+  float largest_unit_ = 0;
+  std::vector<int32_t> on_, reaching_, deviating_, place_in_basis_;
 };
 
 // Runs body(collapse) on each group that collapses, and returns the tiles of the others.

@@ -34,7 +34,7 @@ class NarrowPool {
   void run(const float* x, const ListedRows& listed, Finish&& finish) const {
     using Ints = IntVec<float>;
     for (const Columns part : Panels(layer_.outputs)) {
-      Ints best[kTileVectors], winners[kTileVectors];  // the halves of keys, in signed order
+      Ints best[kTileVectors], winners[kTileVectors];  // pool_key's halves, in signed order
       std::fill_n(best, kTileVectors, Ints(INT32_MIN));
       std::fill_n(winners, kTileVectors, Ints(-1));
       const auto raise = [&](int point, const TileRow& sums) {

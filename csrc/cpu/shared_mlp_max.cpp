@@ -27,7 +27,8 @@ struct Totals {
   std::mutex mutex;
 };
 
-// One thread's running maxima of the last layer, before its bias. They end up in the totals.
+// One thread's running maxima of the last layer, before its bias. It shares them through the
+// totals.
 class Pool {
  public:
   explicit Pool(Totals& totals)
@@ -42,13 +43,14 @@ class Pool {
 
   void operator()(Collapse& group) {
     add_pruned(group.tiles(), group.count(), group.ranges(), group.last(),
-               group.reaching(maxima_.data()));
+               group.reaching([&](int unit) { return maxima_[unit]; }));
   }
 
   void add_pruned(const PointTile* tiles, int count, const Ranges& ranges, const Layer& layer,
                   Units units) {
     screen_.bound(ranges, layer, units, [&](int unit) { return maxima_[unit]; });
     for (int i = 0; i < count; ++i) add(tiles[i], layer, screen_.candidates(i, maxima_.data()));
+    exchange();
   }
 
   void add(const PointTile& points, const Layer& layer, Units units) {

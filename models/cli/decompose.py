@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pointops.models.cli import inputs
+from pointops.models.cli import inputs, summary
 from pointops.models.cli.options import with_options_of
 from pointops.models.cli.pairing import find_pairs, is_many
 from pointops.models.cli.results import Format, ResultFolder
@@ -43,7 +43,7 @@ def decompose(
         folder.write(result, data)
     device = next(network.parameters()).device
     print(
-        *inputs.describe(data, settings, result.valid.numpy()),
+        *summary.describe(data, settings, result.valid.numpy()),
         f"model       {settings.model} on {device}, {seconds:.2f} s with loading",
         f"wrote       {', '.join(folder.names)} in {out}",
         sep="\n",

@@ -13,9 +13,8 @@ from pointops.models.checkpoint import Model
 from pointops.models.cli import options
 from pointops.models.cli.extras import needs_extra
 from pointops.models.cli.quiet import quietly
-from pointops.models.frame import default_intrinsics
 from pointops.models.monocular import DEFAULT_MODEL, estimate_depth, load_estimator
-from pointops.models.network import choose_network, model_for, preparation_of
+from pointops.models.network import choose_network, model_for, point_model, preparation_of
 from pointops.models.scan import Columns
 
 Data = io.FrameData | io.CloudData
@@ -59,7 +58,7 @@ def is_cloud(source: Path) -> bool:
 
 
 def is_huge(source: Path) -> bool:
-    """Such a cloud stays on the disk, and so do its results."""
+    """Such a cloud's results stay on the disk, as does a .bin or binary PLY file itself."""
     return is_cloud(source) and source.stat().st_size >= _HUGE_FILE
 
 
@@ -77,11 +76,11 @@ def _has_geometry(source: Path, settings: Settings) -> bool:
     return is_cloud(source) or bool(settings.depth) or settings.estimate_depth
 
 
-def load_networks(settings: Settings) -> Model:
+def load_networks(settings: Settings, for_points: bool = False) -> Model:
     """A fault here is not any one input's."""
     network, device = choose_network(settings.model, settings.device, None)
-    if not isinstance(network, models.TLPNet):
-        preparation_of(network)
+    if for_points or not isinstance(network, models.TLPNet):
+        preparation_of(point_model(network))
     elif settings.depth or settings.estimate_depth:
         raise ValueError(f"{settings.model} uses no depth; leave out --depth and --estimate-depth")
     if settings.estimate_depth:
@@ -105,9 +104,11 @@ def read(source: Path, settings: Settings) -> Data:
             raise ValueError(f"{source}: has no colours; `pointops normals` needs only positions")
         return cloud
     if settings.depth and settings.estimate_depth:
-        raise ValueError(f"{source}: give either --depth or --estimate-depth")
+        raise ValueError(f"{source}: give --depth or --estimate-depth, not both")
     if settings.intrinsics and not _has_geometry(source, settings):
         raise ValueError(f"{source}: --intrinsics goes with --depth or --estimate-depth")
+    if settings.depth_kind and not settings.depth:
+        raise ValueError(f"{source}: --depth-kind goes with --depth")
     with quietly(source):
         return io.read_frame(
             source,
@@ -154,40 +155,3 @@ def picture_of(data: Data, settings: Settings) -> np.ndarray:
     """The input's colours as 8-bit sRGB."""
     assert data.rgb is not None
     return pictures.of_image(data.rgb, is_srgb(data, settings))
-
-
-def describe(data: Data, settings: Settings, valid: np.ndarray) -> list[str]:
-    """How the input was understood, with whatever was assumed."""
-    if isinstance(data, io.CloudData):
-        return describe_cloud(data, int(np.count_nonzero(valid)))
-    height, width = data.rgb.shape[:2]
-    space = "sRGB" if is_srgb(data, settings) else "linear"
-    image = f"image       {width}x{height}, {8 * data.rgb.itemsize}-bit, read as {space}"
-    image += "" if data.mask is None else ", alpha as a mask"
-    if data.depth is None and not settings.estimate_depth:
-        return [image, "depth       none given, so there are no normals and no light direction"]
-    camera = default_intrinsics(height, width) if data.intrinsics is None else data.intrinsics
-    (fx, _, cx), (_, fy, cy), _ = camera.tolist()
-    depth = f"estimated by {settings.depth_model}"
-    if data.depth is not None:
-        measured = data.depth[valid]
-        holes = 1 - len(measured) / (valid.size if data.mask is None else data.mask.sum())
-        depth = (
-            f"{measured.min():g} to {measured.max():g} in its own unit, {holes:.1%} holes filled"
-        )
-    return [
-        image,
-        f"depth       {depth}",
-        f"intrinsics  fx={fx:g} fy={fy:g} cx={cx:g} cy={cy:g}"
-        + (" (assumed: none were given)" if data.intrinsics is None else ""),
-    ]
-
-
-def describe_cloud(cloud: io.CloudData, present: int) -> list[str]:
-    viewpoint = "0,0,0 (assumed: for a scan in world coordinates, give --viewpoint)"
-    if cloud.viewpoint is not None:
-        viewpoint = ",".join(f"{x:g}" for x in cloud.viewpoint)
-    return [
-        f"cloud       {len(cloud.xyz):,} points, {len(cloud.xyz) - present:,} without a position",
-        f"viewpoint   {viewpoint}",
-    ]

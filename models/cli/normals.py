@@ -7,10 +7,10 @@ from typer import Argument, Option
 import pointops
 from pointops.io import encode_ply, write_atomically
 from pointops.models import pictures
-from pointops.models.cli import inputs, options
-from pointops.models.cli.results import require_new_file
+from pointops.models.arguments import as_tensor
+from pointops.models.cli import inputs, options, summary
+from pointops.models.cli.targets import require_new_file
 from pointops.models.cli.waiting import killed_by_ctrl_c
-from pointops.models.frame import as_tensor
 from pointops.models.network import resolve_device
 from pointops.models.stream import LARGE_CHUNK
 
@@ -37,4 +37,4 @@ def normals(
         groups["red_green_blue"] = pictures.of_image(cloud.rgb, True)
     write_atomically(out, encode_ply(points.cpu().numpy(), **groups))
     present = int(np.isfinite(cloud.xyz).all(1).sum())
-    print(*inputs.describe_cloud(cloud, present), f"wrote       {out}", sep="\n")
+    print(*summary.describe_cloud(cloud, present), f"wrote       {out}", sep="\n")

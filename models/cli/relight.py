@@ -11,9 +11,10 @@ from typer import Argument, Option
 from pointops import models
 from pointops.io import encode_png, write_atomically
 from pointops.models import pictures
-from pointops.models.cli import inputs
+from pointops.models.cli import inputs, summary
+from pointops.models.cli.encoding import encode_layer
 from pointops.models.cli.options import OverwriteOption, parse_triple, with_options_of
-from pointops.models.cli.results import encode_layer, require_new_file
+from pointops.models.cli.targets import require_new_file
 from pointops.models.cli.waiting import progress_bar
 from pointops.models.relighting import grey_sphere
 
@@ -53,9 +54,10 @@ def relight(
     toward, place = parse_triple(direction, "--direction"), parse_triple(position, "--position")
     light: dict[str, Any] = {"color": parse_triple(color, "--color"), "strength": strength}
 
+    network = inputs.load_networks(settings, for_points=True)
     inputs.require_geometry(source, settings)
     data = inputs.read(source, settings)
-    light["model"] = inputs.load_networks(settings)
+    light["model"] = network
     with progress_bar(inputs.size_of(data)) as progress:
         result = inputs.decompose(data, settings, light["model"], progress=progress)
     # Every light is shown at the original's exposure, so that its strength shows.
@@ -92,7 +94,9 @@ def relight(
         content = encode_png(picture(toward, place))
     write_atomically(out, content)
     print(
-        *inputs.describe(data, settings, result.valid.cpu().numpy()), f"wrote       {out}", sep="\n"
+        *summary.describe(data, settings, result.valid.cpu().numpy()),
+        f"wrote       {out}",
+        sep="\n",
     )
 
 

@@ -2,10 +2,9 @@
 
 import dataclasses
 import hashlib
-import io
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import partial
@@ -15,9 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from pointops.io import encode_ply_parts, encode_png, write_atomically
+from pointops.io import encode_png, write_atomically
 from pointops.models import Decomposition, TLPNet, pictures
 from pointops.models.checkpoint import SHIPPED, Model
+from pointops.models.cli.encoding import encode_array, encode_layer
 from pointops.models.cli.inputs import (
     Data,
     Settings,
@@ -26,7 +26,7 @@ from pointops.models.cli.inputs import (
     picture_of,
     require_geometry,
 )
-from pointops.models.stream import SMALL_CHUNK
+from pointops.models.cli.targets import refuse_to_replace
 
 
 class Format(StrEnum):
@@ -51,7 +51,7 @@ class ResultFolder:
         if is_cloud(source) and self._format is Format.png:
             raise ValueError(f"{source} is a cloud, so its --format is ply or npy")
         is_flat = isinstance(network, TLPNet)
-        if not is_flat or (self._format is Format.ply and not is_cloud(source)):
+        if not is_flat or self._format is Format.ply:  # those need positions
             require_geometry(source, settings)
         layers = _LAYERS[:2] if is_flat or self._format is Format.ply else _LAYERS
         self.names = [f"{layer}.{self._format}" for layer in layers]
@@ -64,10 +64,11 @@ class ResultFolder:
         files = {key: path for key, path in files.items() if path and os.path.isfile(path)}
         self._inputs = [source, *files.values()]
         digests = {key: _digest(path) for key, path in files.items()}
+        estimator = settings.depth_model if settings.estimate_depth else None
         chosen = dataclasses.asdict(dataclasses.replace(settings, device=None, depth=None))
         self._record = {
             "input": source.name,
-            "sha256": [_digest(source), digests.pop("depth", None)],
+            "sha256": [_digest(source), digests.pop("depth", estimator)],
             "settings": chosen | digests,
             "files": self.names,
         }
@@ -130,11 +131,7 @@ class ResultFolder:
         values = getattr(result, Path(name).stem).numpy()
         if self._format is Format.ply:
             return encode_layer(result, values, pictures.white_level(values))
-        header = io.BytesIO()
-        np.lib.format.write_array_header_1_0(
-            header, np.lib.format.header_data_from_array_1_0(values)
-        )
-        return [header.getvalue(), *(part.data for part in _parts(values))]
+        return encode_array(values)
 
     def _earlier(self) -> dict[str, Any]:
         try:
@@ -152,45 +149,6 @@ def _owned(record: dict[str, Any]) -> set[str]:
     listed = [*record.get("files", []), *record.get("older_files", [])]
     possible = {_OVERVIEW, *(f"{layer}.{kind}" for layer in _LAYERS for kind in Format)}
     return {name for name in possible if name in listed}
-
-
-def encode_layer(result: Decomposition, linear: np.ndarray, white: float) -> Iterator[bytes]:
-    """A PLY file of all a cloud's points, or of a frame's measured ones."""
-    valid, normals, _, points = (x.numpy() for x in (result.valid, *result.geometry()))
-    if valid.ndim == 2:
-        valid, normals, points, linear = (x[valid] for x in (valid, normals, points, linear))
-    parts = zip(*map(_parts, (valid, normals, points, linear)), strict=True)
-    groups = (
-        {
-            "x_y_z": np.where(present[:, None], xyz, np.nan),
-            "nx_ny_nz": facing,
-            "red_green_blue": pictures.to_srgb(values, white),
-            "linearR_linearG_linearB": values,
-        }
-        for present, facing, xyz, values in parts
-    )
-    return encode_ply_parts(len(valid), groups)
-
-
-def _parts(values: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(values, len(values) // SMALL_CHUNK + 1)
-
-
-def refuse_to_replace(target: Path, inputs: list[Any]) -> None:
-    if target.exists() and any(p and os.path.exists(p) and target.samefile(p) for p in inputs):
-        raise ValueError(f"{target} is an input and would be replaced; choose another --out")
-
-
-def require_new_file(
-    target: Path, suffixes: tuple[str, ...], inputs: list[Any], overwrite: bool
-) -> None:
-    """For the commands that write one file."""
-    if target.suffix.lower() not in suffixes:
-        raise ValueError(f"--out must end in {' or '.join(suffixes)}, got {target}")
-    refuse_to_replace(target, inputs)
-    if os.path.lexists(target) and not overwrite:
-        raise ValueError(f"{target} exists; choose another --out, or add --overwrite")
-    target.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _digest(path: Any) -> str:

@@ -16,7 +16,7 @@ def train(
             help="A TOML file, or a shipped recipe such as renders (the default), local or tlpnet."
         ),
     ] = None,
-    out: Annotated[Path, Option(help="The run's folder.")] = Path("runs/point-net"),
+    out: Annotated[Path, Option(help="The run's folder.")] = Path("runs/training"),
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
 ) -> None:

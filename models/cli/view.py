@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pointops.models.cli import inputs
+from pointops.models.cli import inputs, summary
 from pointops.models.cli.extras import needs_extra
 from pointops.models.cli.options import with_options_of
 from pointops.models.cli.waiting import progress_bar
@@ -24,13 +24,13 @@ def view(
     with needs_extra("view"):
         from pointops.models.viewer import Viewer
 
+    network = inputs.load_networks(settings, for_points=True)
     inputs.require_geometry(source, settings)
     data = inputs.read(source, settings)
-    network = inputs.load_networks(settings)
     with progress_bar(inputs.size_of(data)) as progress:
         result = inputs.decompose(data, settings, network, progress=progress)
     viewer = Viewer(result, inputs.picture_of(data, settings), network, port)
-    print(*inputs.describe(data, settings, result.valid.cpu().numpy()), sep="\n")
+    print(*summary.describe(data, settings, result.valid.cpu().numpy()), sep="\n")
     print(f"Open {viewer.address} (Ctrl-C stops it)", flush=True)
     if browser:
         webbrowser.open(viewer.address)

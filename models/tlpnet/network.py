@@ -1,15 +1,14 @@
-import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from pointops.models.prediction import SHADING_LEVEL
 from pointops.models.preparation import Exposure
-from pointops.models.tlpnet.blocks import Conv
 from pointops.models.tlpnet.reflectance import TRNet, quotient
 from pointops.models.tlpnet.shading import MOST_LEVELS, LPSNet
+from pointops.nn import Freezable
 
 MULTIPLE = 16  # of the sides that the two networks take
 
@@ -18,7 +17,7 @@ MULTIPLE = 16  # of the sides that the two networks take
 class ImagePreparation(Exposure):
     """What an image network's input looks like. Checkpoints record it."""
 
-    side: int = 128  # of a square with as many pixels
+    side: int = 256  # of a square with as many pixels
     color_limit: float = 64.0
 
 
@@ -27,7 +26,7 @@ class ImagePrediction(NamedTuple):
     shading: Tensor
 
 
-class TLPNet(nn.Module):
+class TLPNet(Freezable):
     """One level, and no pyramid, are the paper's ablations of LPSNet."""
 
     def __init__(self, *, levels: int = MOST_LEVELS, pyramid: bool = True) -> None:
@@ -58,11 +57,3 @@ class TLPNet(nn.Module):
     def shade(self, planes: Tensor, ratio: Tensor) -> Tensor:
         """LPSNet's shading from that quotient. Black pixels take no part."""
         return self.shading(planes, SHADING_LEVEL * ratio * (planes.sum(1, keepdim=True) > 0))
-
-    def frozen(self) -> "TLPNet":
-        """A snapshot for inference, with its norms folded."""
-        snapshot = copy.deepcopy(self).eval().requires_grad_(False)
-        for module in list(snapshot.modules()):
-            if isinstance(module, Conv):
-                module.fold_in_place()
-        return snapshot

@@ -55,7 +55,7 @@ class RunFolder:
     def save_state(self, state: dict[str, Any]) -> None:
         buffer = io.BytesIO()
         torch.save(state | {"version": _STATE_VERSION}, buffer)
-        write_atomically(self._state, [buffer.getbuffer()])
+        write_atomically(self._state, buffer.getbuffer())
 
     def load_state(self) -> dict[str, Any] | None:
         if not self._state.exists():

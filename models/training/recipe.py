@@ -8,6 +8,8 @@ import pydantic
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from pointops.models.tlpnet import MOST_LEVELS, MULTIPLE
+
 RECIPES = {path.stem: path for path in (Path(__file__).parent / "recipes").glob("*.toml")}
 
 
@@ -18,7 +20,7 @@ class Recipe(
     model: Literal["point-net", "point-net-local", "tlpnet"] = "point-net"
     init: str | None = None  # a shipped model or a checkpoint to fine-tune
     shader: bool = True
-    levels: int = pydantic.Field(5, ge=1, le=5)  # of TLPNet's LPSNet
+    levels: int = pydantic.Field(MOST_LEVELS, ge=1, le=MOST_LEVELS)  # of TLPNet's LPSNet
     pyramid: bool = True  # whether LPSNet sees the image's Laplacian pyramid
 
     # The data
@@ -32,7 +34,7 @@ class Recipe(
     voxel_size: PositiveFloat = 0.03
     grid_size: PositiveInt = 64
     points: PositiveInt = 1024
-    image_size: int = pydantic.Field(256, ge=32, multiple_of=16)
+    image_size: int = pydantic.Field(256, ge=2 * MULTIPLE, multiple_of=MULTIPLE)
     augment: bool = False
     roll: NonNegativeFloat = 0.15  # radians, with `augment`
     repaint: float = pydantic.Field(0, ge=0, le=1)  # the share of samples given another albedo

@@ -12,7 +12,7 @@ from torch import Tensor
 from pointops.models import pictures
 from pointops.models.checkpoint import save
 from pointops.models.prediction import SHADING_LEVEL
-from pointops.models.tlpnet import TLPNet
+from pointops.models.tlpnet import ImagePreparation, TLPNet
 from pointops.models.training import images, losses
 from pointops.models.training.recipe import Recipe
 from pointops.models.training.task import Stage
@@ -112,6 +112,7 @@ def _stack(crops: Sequence[Tensor], names: Sequence[str]) -> ImageBatch:
 def new_tlpnet(recipe: Recipe) -> TLPNet:
     """Residual branches start small, and both networks start near an even shading."""
     model = TLPNet(levels=recipe.levels, pyramid=recipe.pyramid)
+    model.preparation = ImagePreparation(side=images.working_side(recipe))
     for name, parameter in model.reflectance.named_parameters():
         if ".project." in name or ".out_proj." in name or name.startswith("head.1."):
             parameter.mul_(0.2)

@@ -3,10 +3,10 @@ import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
+_Bytes = bytes | bytearray | memoryview
 
-def write_atomically(
-    path: str | os.PathLike[str], data: bytes | Iterable[bytes | memoryview]
-) -> None:
+
+def write_atomically(path: str | os.PathLike[str], data: _Bytes | Iterable[_Bytes]) -> None:
     """Whenever the process dies, `path` holds either its old content or all of `data`.
 
     That may come in pieces.
@@ -15,7 +15,7 @@ def write_atomically(
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with open(temporary, "xb") as file:
-            file.writelines([data] if isinstance(data, bytes) else data)
+            file.writelines([data] if isinstance(data, _Bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)

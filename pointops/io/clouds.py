@@ -83,8 +83,8 @@ def _read_ply(path: Path, header: bytes, mapped: bool) -> CloudData:
     colors = [names for names in _PLY_COLORS if set(names) <= set(rows.dtype.names or ())]
     if "view_px" in (elements.get("camera", rows).dtype.names or ()):  # as PCL writes it
         viewpoint = _columns(elements["camera"], ["view_px", "view_py", "view_pz"])[0]
-    rgb = _as_color(_columns(rows, colors[0])) if colors else None
-    return CloudData(_positions(rows), rgb, viewpoint)
+    rgb = _as_color(_columns(rows, colors[0], mapped)) if colors else None
+    return CloudData(_positions(rows, mapped), rgb, viewpoint)
 
 
 def _read_pcd(path: Path, is_text: bool) -> CloudData:
@@ -103,8 +103,8 @@ def _read_pcd(path: Path, is_text: bool) -> CloudData:
     return CloudData(_positions(rows), rgb, np.array(cloud.metadata.viewpoint[:3]))
 
 
-def _columns(rows: Any, names: list[str]) -> np.ndarray:
-    if rows.flags.writeable:
+def _columns(rows: Any, names: list[str], mapped: bool = False) -> np.ndarray:
+    if not mapped:
         values = np.stack([np.ravel(rows[name]) for name in names], 1)
         return values.astype(values.dtype.newbyteorder("="), copy=False)
     from numpy.lib.recfunctions import structured_to_unstructured
@@ -112,8 +112,8 @@ def _columns(rows: Any, names: list[str]) -> np.ndarray:
     return structured_to_unstructured(rows[names])  # a view, if they are alike and evenly spaced
 
 
-def _positions(rows: Any) -> np.ndarray:
-    xyz = _columns(rows, list("xyz"))
+def _positions(rows: Any, mapped: bool = False) -> np.ndarray:
+    xyz = _columns(rows, list("xyz"), mapped)
     return xyz if xyz.dtype.kind == "f" and xyz.itemsize >= 4 else xyz.astype(np.float64)
 
 
@@ -124,5 +124,6 @@ def _as_color(values: np.ndarray) -> np.ndarray:
         return values
     if values.min() >= 0 and 1 < values.max() <= 255:
         return values.astype(np.uint8)
-    is_known = values.dtype.kind == "f" or values.dtype.str[1:] == "u2"
-    return values if is_known else values.astype(np.float32)
+    if values.dtype.kind == "u" and values.itemsize > 2:
+        return values / np.iinfo(values.dtype).max
+    return values.astype(np.float32) if values.dtype.kind == "i" else values

@@ -63,12 +63,12 @@ class Layer(nn.Module):
 
 
 class Freezable(nn.Module):
-    """A module that is built from `pointops.nn` layers."""
+    """A module that is built from `pointops.nn` layers, or others with a `fold_in_place`."""
 
     def frozen(self: _Module) -> _Module:
         """A snapshot for inference, with its norms folded once instead of on every call."""
         snapshot = copy.deepcopy(self).eval().requires_grad_(False)
         for layer in list(snapshot.modules()):
-            if isinstance(layer, Layer):
-                layer.fold_in_place()
+            if callable(fold := getattr(layer, "fold_in_place", None)):
+                fold()
         return snapshot

@@ -1,9 +1,10 @@
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from pointops.arguments import Batch, Offsets
+from pointops.arguments import Batch, Offsets, require_tensor
 from pointops.nn.inputs import Inputs, Mode, run_module
 from pointops.nn.layer import Freezable
 from pointops.nn.shared_mlp import Folded, SharedMLP, SharedMLPMax
@@ -51,16 +52,23 @@ class PointNet(Freezable):
         """Pools one cloud that comes in parts, and returns the function that finishes a part.
 
         `parts()` is called twice and yields at least one (N, in_channels) `x` with its mask. If the
-        cloud is shared among processes, `gather` returns all their rows for this one's.
+        cloud is shared among processes, `gather` returns all their rows for this one's. No gradient
+        is kept.
         """
         if any(part.training for part in self.modules()):
             raise ValueError("batch norm cannot train on parts of a cloud; call .eval() first")
 
+        @torch.no_grad()
+        def on_part(run: Callable[[Inputs], Tensor], x: Tensor, mask: Tensor) -> Tensor:
+            require_tensor(mask, "mask")
+            if x.dim() != 2:
+                raise ValueError(f"a part must be (N, C) rows, got {tuple(x.shape)}")
+            return run_module(self, x, None, mask, run)
+
         def pool(run: Callable[[Inputs], Tensor]) -> Tensor:
-            maxima = [
-                run_module(self, x, None, mask, run).where(mask.any(), -torch.inf)
-                for x, mask in parts()
-            ]
+            maxima = [on_part(run, x, mask).where(mask.any(), -torch.inf) for x, mask in parts()]
+            if not maxima:
+                raise ValueError("parts() must yield the cloud each time that it is called")
             pooled = gather(torch.cat(maxima).amax(0, keepdim=True)).amax(0, keepdim=True)
             return pooled.masked_fill(pooled.isneginf(), 0)
 
@@ -74,7 +82,7 @@ class PointNet(Freezable):
 
         first = pool(self.transform_encoder.run)
         second = pool(encode)
-        return lambda x, mask: run_module(self, x, None, mask, decode)
+        return partial(on_part, decode)
 
     def _run(self, inputs: Inputs) -> Tensor:
         features, before = self._point_features(inputs, self.transform_encoder.run(inputs))

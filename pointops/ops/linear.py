@@ -76,9 +76,9 @@ def _run_backward(*inputs: Any) -> tuple[Tensor, ...]:
         turned = weight_gradient.new_empty(
             weight_gradient.shape[::-1]
         )  # the kernel's are (in, out)
-        layer = (*inputs[:6], None if weight is None else weight.T.contiguous(), *inputs[7:])
+        layer = (*inputs[1:6], None if weight is None else weight.T.contiguous(), *inputs[7:])
         wanted = None if weight is None else x_gradient
-        backend.launch("linear_backward", *layer, wanted, sums, turned, bias_gradient)
+        backend.launch("linear_backward", x, *layer, wanted, sums, turned, bias_gradient)
         return x_gradient, sums, weight_gradient.copy_(turned.T), bias_gradient
     gradient, bias_sums = affine(z, offsets, mask, gradient, z_norm[None], False, z.dtype)
     activated = _activated(x, mask, norm, relu, z.dtype)

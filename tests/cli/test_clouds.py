@@ -7,7 +7,7 @@ import torch
 from pointops import estimate_normals
 from pointops.io import encode_ply, read_cloud
 from pointops.models import decompose_cloud, stream
-from pointops.models.cli import inputs, results, waiting
+from pointops.models.cli import encoding, inputs, waiting
 from tests.examples import exit_of
 
 open3d = pytest.importorskip("open3d")
@@ -67,7 +67,7 @@ def test_a_huge_cloud_stays_on_the_disk_and_gives_the_same_files(files, monkeypa
     assert exit_of(f"decompose {source} --out small") == 0
     monkeypatch.setattr(inputs, "_HUGE_FILE", 0)
     for module, size in (
-        (results, "SMALL_CHUNK"),
+        (encoding, "SMALL_CHUNK"),
         (stream, "SMALL_CHUNK"),
         (waiting, "LARGE_CHUNK"),
     ):
@@ -80,3 +80,11 @@ def test_a_huge_cloud_stays_on_the_disk_and_gives_the_same_files(files, monkeypa
     for name, values in opened("small/albedo.ply").items():
         found = opened("huge/albedo.ply")[name]
         np.testing.assert_allclose(found, values, atol=1 if name == "colors" else 1e-4, rtol=1e-4)
+
+
+def test_16_bit_colours(files):
+    xyz, rgb, _ = read_cloud("scan.ply")
+    Path("deep.ply").write_bytes(encode_ply(xyz, red_green_blue=257 * rgb.astype(np.uint16)))
+    for name in ("scan", "deep"):
+        assert exit_of(f"decompose {name}.ply --color-space srgb --format npy --out {name}") == 0
+    np.testing.assert_allclose(np.load("deep/albedo.npy"), np.load("scan/albedo.npy"), atol=1e-4)

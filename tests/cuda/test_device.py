@@ -73,12 +73,12 @@ def test_the_frame_replays_as_one_graph_and_never_waits():
         torch.zeros((240, 320, 3), dtype=torch.uint8, device="cuda"),
         depth_frame(240, 320).float().cuda(),
     )
-    graph, found = captured(lambda: decompose(rgb, depth, CAMERA))
+    graph, found = captured(lambda: decompose(rgb, depth, CAMERA, model="point-net"))
     rgb.random_(256), depth.copy_(depth.flip(1))
     graph.replay()
     torch.cuda.set_sync_debug_mode("error")
     try:
-        expected = decompose(rgb, depth, CAMERA)
+        expected = decompose(rgb, depth, CAMERA, model="point-net")
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert_close(found, expected, atol=1e-3, rtol=1e-3)

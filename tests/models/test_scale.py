@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 
 import pointops
 from pointops.models import decompose, decompose_cloud, load, statistics, stream
+from pointops.models.pyramid import merged_cells
 from tests.examples import assert_identical, sample_frame
 
 MODELS = ["point-net", "point-net-local"]
@@ -33,6 +34,7 @@ def sample_cloud(stride=8):
 def small_chunks(monkeypatch):
     def shrink():
         monkeypatch.setattr(stream, "SMALL_CHUNK", 61)
+        monkeypatch.setattr(stream, "MEDIUM_CHUNK", 500)
         for module in (stream, statistics):
             monkeypatch.setattr(module, "LARGE_CHUNK", 1000)
 
@@ -156,3 +158,19 @@ def test_frames_leave_nothing_behind(model):
     frame = sample_frame(5)
     (objects, kilobytes), after = held(5), held(15)
     assert after[0] - objects < 300 and after[1] - kilobytes < 30_000
+
+
+def test_scattered_points_beyond_the_limit_lose_their_cells_first():
+    rows = torch.cat([torch.rand(3000, 3), 50 * torch.randn(900, 3)])[torch.randperm(3900)]
+    kept = [
+        merged_cells(parts, 0.25, [(0, 0, 0)], 300, stream.Stream(3900, rows.device))[0].rows
+        for parts in ([rows], rows.flip(0).split(700))
+    ]
+    assert_close(*(x[x[:, 0].argsort()] for x in kept))
+    assert len(kept[0]) == 300 and ((kept[0] - 0.5).abs().amax(1) < 0.5).sum() == 64
+
+
+def test_a_reversed_view_is_read_like_its_copy():
+    points = sample_cloud(16).numpy()[::-1]
+    found, expected = (decompose_cloud(x, color_space="srgb") for x in (points, points.copy()))
+    assert_identical(tuple(found), tuple(expected))

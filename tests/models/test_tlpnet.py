@@ -66,6 +66,14 @@ def test_black_pixels_stay_bounded(black):
     assert not (albedo * shading)[image == 0].any()
 
 
+def test_a_speck_of_light_in_a_black_image_keeps_its_value():
+    rgb = np.zeros((900, 1200, 3), np.uint8)
+    rgb[401:403, 702:704] = 255
+    albedo, shading = decompose(rgb)[:2]
+    assert_close(albedo * shading, torch.tensor(rgb / 255).float(), atol=0.2, rtol=0)
+    assert albedo.max() < 1
+
+
 def test_exposure_and_what_the_mask_hides_change_nothing():
     image = linear_sample(4)
     mask = torch.zeros(image.shape[:2], dtype=torch.bool)
@@ -127,6 +135,7 @@ def test_what_needs_depth_says_so():
         (lambda: decompose_cloud(torch.rand(9, 6), model="tlpnet"), "only splits images"),
         (lambda: decompose(rgb, model="point-net"), "needs depth"),
         (lambda: decompose(rgb, mask=0 * depth), "no pixel"),
+        (lambda: decompose(1.0 * rgb, color_space="srgb"), "divide them"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

@@ -6,6 +6,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from pointops.nn import PointNet, SharedMLP, SharedMLPMax
+from pointops.ops.shared_mlp import shared_mlp
 from tests.examples import assert_identical, offsets_of, with_trained_norms
 from tests.nn.stacks import assert_near, in_float64, surface, torch_stack
 
@@ -95,6 +96,21 @@ def test_each_row_is_as_accurate_as_its_own_size_allows(cpu, weights, rows):
     each, pooled = both(cpu, stack, rows)
     assert ((each - expected).abs() <= 1e-5 * sizes).all()
     assert ((pooled - expected.amax(0)).abs() <= 1e-5 * sizes.max()).all()
+
+
+@torch.no_grad()
+def test_opposite_outliers_that_a_relu_cuts_off_leave_no_error(cpu):
+    stack, rows = torch_stack([4, 64, 256, 256, 4], nn.Identity), surface(COUNT, 4)
+    stack[0].weight[:, 3], stack[0].weight[:3, 3] = 0, 1
+    stack[1].weight[:3], stack[1].bias[:3] = 1, 5
+    rows[:, 3], rows[1] = 0, rows[0]
+    rows[:2, 3] = torch.tensor([-1e6, 1e6])
+    ungrouped = torch.arange(COUNT, dtype=torch.int32)[None]  # puts both in one tile
+    weights, biases = zip(*SharedMLP.from_torch(stack).fold(), strict=True)
+    found = cpu(
+        shared_mlp, rows[None], None, None, ungrouped, weights, biases, False, torch.float32
+    )
+    assert_near(found[0, :1], in_float64(stack, rows[:1]))
 
 
 @pytest.mark.parametrize("place", ["row", "infinite row", "hidden weight", "last weight"])

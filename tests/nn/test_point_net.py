@@ -43,3 +43,14 @@ def test_wide_packed_clouds_train_as_an_even_batch_does():
         atol=1e-4,
         rtol=1e-4,
     )
+
+
+def test_a_cloud_in_parts_gives_the_result_of_the_whole(run):
+    net = with_trained_norms(PointNet(4, 2, encoder_widths=(8, 40), decoder_widths=(24,)))
+    rows, mask = torch.randn(90, 4), torch.arange(90) % 60 < 30  # the second part is all absent
+    expected = run(net, rows, mask=mask)
+    parts = list(zip(rows.to(run.device).split(30), mask.to(run.device).split(30), strict=True))
+    finish = net.streamed(lambda: parts)
+    found = torch.cat([finish(*part) for part in parts]).cpu()
+    assert_close(found, expected, atol=1e-5, rtol=1e-5)
+    assert not found.requires_grad
