@@ -1,6 +1,6 @@
 """TLPNet on an image of any size.
 
-The networks see the image at the size they learned on. TRNet's rules and LPSNet's correction are
+The networks see the image at their working size. TRNet's rules and LPSNet's correction are
 then stretched over the full image and applied to its own pixels, a tile at a time.
 """
 

@@ -40,11 +40,6 @@ def fitted(layers: Tensor, height: int, width: int) -> Tensor:
     return uncovered(resized(layers.float(), height, width), _COVERAGE)
 
 
-def working_side(recipe: Recipe) -> int:
-    """The largest size at which training shows a whole frame, for `decompose` to use."""
-    return round(recipe.image_size * _ZOOMS[1]) if recipe.augment else recipe.image_size
-
-
 def crop(layers: Tensor, recipe: Recipe, level: float, rng: np.random.Generator) -> Tensor:
     """The whole image squeezed to a square or, with `augment`, a random view of it."""
     side = recipe.image_size

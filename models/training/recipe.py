@@ -35,6 +35,7 @@ class Recipe(
     grid_size: PositiveInt = 64
     points: PositiveInt = 1024
     image_size: int = pydantic.Field(256, ge=2 * MULTIPLE, multiple_of=MULTIPLE)
+    working_side: int | None = pydantic.Field(None, ge=MULTIPLE)  # at which `decompose` runs it
     augment: bool = False
     roll: NonNegativeFloat = 0.15  # radians, with `augment`
     repaint: float = pydantic.Field(0, ge=0, le=1)  # the share of samples given another albedo
@@ -73,6 +74,10 @@ class Recipe(
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()
 
+    @property
+    def side(self) -> int:
+        return self.working_side or self.image_size
+
     def weighted(self, **losses: Tensor) -> dict[str, Tensor]:
         return {name: getattr(self, name) * loss for name, loss in losses.items()}
 
@@ -80,7 +85,7 @@ class Recipe(
 MAY_CHANGE_ON_RESUME = {"checkpoint_every", "device", "workers", "cache", "data"}
 _TLPNET_DEFAULTS = {"learning_rate": 1e-4, "reconstruction": 0.25, "gradient": 0}
 _OF_CLOUDS = ["sampling", "voxel_size", "grid_size", "points", "transform_rate", "light"]
-_OF_TLPNET = ["levels", "pyramid", "image_size", "joint_steps"]
+_OF_TLPNET = ["levels", "pyramid", "image_size", "working_side", "joint_steps"]
 _UNUSED_BY = {
     "point-net": ["steps", *_OF_TLPNET],
     "point-net-local": [

@@ -8,7 +8,6 @@ from pointops.models.checkpoint import Model, architecture_of, load
 from pointops.models.point_net import PoIntNet
 from pointops.models.preparation import Preparation
 from pointops.models.tlpnet import TLPNet
-from pointops.models.training.images import working_side
 from pointops.models.training.local_task import LocalTask, new_local_net
 from pointops.models.training.point_net_task import PointNetTask, new_point_net
 from pointops.models.training.recipe import Recipe
@@ -41,5 +40,5 @@ def initial_model(recipe: Recipe) -> Model:
         levels, pyramid = len(model.shading.levels), model.shading.pyramid
         if (levels, pyramid) != (recipe.levels, recipe.pyramid):
             raise ValueError(f"{recipe.init} needs levels={levels} pyramid={str(pyramid).lower()}")
-        model.preparation = replace(model.preparation, side=working_side(recipe))
+        model.preparation = replace(model.preparation, side=recipe.side)
     return model

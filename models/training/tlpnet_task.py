@@ -112,7 +112,7 @@ def _stack(crops: Sequence[Tensor], names: Sequence[str]) -> ImageBatch:
 def new_tlpnet(recipe: Recipe) -> TLPNet:
     """Residual branches start small, and both networks start near an even shading."""
     model = TLPNet(levels=recipe.levels, pyramid=recipe.pyramid)
-    model.preparation = ImagePreparation(side=images.working_side(recipe))
+    model.preparation = ImagePreparation(side=recipe.side)
     for name, parameter in model.reflectance.named_parameters():
         if ".project." in name or ".out_proj." in name or name.startswith("head.1."):
             parameter.mul_(0.2)
