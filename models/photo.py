@@ -15,7 +15,7 @@ from pointops.models.network import fastest_precision
 from pointops.models.prediction import SHADING_LEVEL
 from pointops.models.preparation import exposed, exposure_gain
 from pointops.models.resizing import bounding_box, resized, stretched, uncovered
-from pointops.models.statistics import sample_rows
+from pointops.models.statistics import sample_lit_rows
 from pointops.models.tlpnet import MULTIPLE, TLPNet
 from pointops.models.tlpnet.reflectance import quotient
 
@@ -27,11 +27,12 @@ _LONGEST = 8  # the working size's sides, in sides of a square
 def split_photo(photo: Photo, network: TLPNet) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Albedo and shading at no particular scale, a sample of their rows, and its summed colour."""
     settings, mask = network.preparation, photo.mask
-    sample, sampled = _sample(photo, mask)
-    if not sampled.any(1).all():  # a black ground says nothing of the exposure
-        red, green, blue = (_signed(photo.rgb) != 0).unbind(2)
-        is_lit = mask & (red | green | blue)
-        sample, sampled = _sample(photo, is_lit) if is_lit.any() else (sample, sampled)
+    # Few of torch's ops take uint16.
+    stored = photo.rgb.view(torch.int16) if photo.rgb.dtype == torch.uint16 else photo.rgb
+    red, green, blue = (stored != 0).unbind(2)
+    sample, width = sample_lit_rows(red | green | blue, mask), mask.shape[1]
+    sampled = stored[sample // width, sample % width].view(photo.rgb.dtype)
+    sampled = linear_color(sampled, photo.is_srgb)
     gain = exposure_gain(sampled, settings)
     albedo, shading = (sampled.new_zeros(photo.rgb.shape) for _ in range(2))
 
@@ -50,18 +51,6 @@ def split_photo(photo: Photo, network: TLPNet) -> tuple[Tensor, Tensor, Tensor, 
         color[tile] = planes.div_(ratio)[0].permute(1, 2, 0)
         shading[box][tile] = ratio.mul_(correction).mul_(mask[tile])[0].permute(1, 2, 0)
     return albedo.flatten(0, 1), shading.flatten(0, 1), sample, sampled.clamp(min=0).sum()
-
-
-def _sample(photo: Photo, among: Tensor) -> tuple[Tensor, Tensor]:
-    """Some rows, and their linear colours."""
-    rows, width = sample_rows(among.flatten()), among.shape[1]
-    stored = _signed(photo.rgb)[rows // width, rows % width].view(photo.rgb.dtype)
-    return rows, linear_color(stored, photo.is_srgb)
-
-
-def _signed(rgb: Tensor) -> Tensor:
-    """Few of torch's ops take uint16."""
-    return rgb.view(torch.int16) if rgb.dtype == torch.uint16 else rgb
 
 
 def _fields(color: Tensor, mask: Tensor, network: TLPNet) -> Tensor:

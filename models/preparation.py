@@ -9,7 +9,7 @@ from torch import Tensor
 import pointops
 from pointops.models.frame import Frame
 from pointops.models.planes import planes_of_image, transposed
-from pointops.models.statistics import brightness, sample_rows, trimmed_mean
+from pointops.models.statistics import brightness, sample_lit_rows, sample_rows, trimmed_mean
 from pointops.models.surface import SurfaceSettings, recover_surface
 
 
@@ -37,7 +37,7 @@ class Prepared(NamedTuple):
     normals: Tensor
     positions: Tensor  # xyz in the input's unit, or zero
     gain: Tensor  # the factor on the linear colour
-    sample: Tensor  # rows spread evenly over the mask
+    sample: Tensor  # rows spread evenly over the mask, where it is not black
     valid: Tensor  # measured, and inside the mask; in the input's shape
 
 
@@ -46,13 +46,13 @@ def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
     raw = planes_of_image(raw)
     depth, color = raw[2], raw[3:]
     mask = torch.ones_like(depth, dtype=torch.bool) if frame.mask is None else frame.mask
-    valid, sample = (depth > 0) & mask, sample_rows(mask.flatten())
+    valid, sample = (depth > 0) & mask, sample_lit_rows(color.amax(0) > 0, mask)
 
     gain = exposure_gain(color.flatten(1)[:, sample].T, settings)
     color = exposed(color, gain, settings)
     xyz, normals = recover_surface(depth, frame.intrinsics, color, mask, valid, settings)
     xyz, normals, color = xyz.flatten(1), normals.flatten(1), color.flatten(1)
-    placed = Placement(xyz[:, sample], settings, settings.perspective)(xyz)
+    placed = Placement(xyz[:, sample_rows(mask.flatten())], settings, settings.perspective)(xyz)
     points = transposed(torch.cat([placed, color]))
     return Prepared(
         points, transposed(normals), transposed(xyz.nan_to_num_(0)), gain, sample, valid

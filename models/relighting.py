@@ -10,7 +10,7 @@ from pointops.models.arguments import as_triple
 from pointops.models.decomposition import Decomposition
 from pointops.models.network import ModelChoice, choose_network, fastest_precision, point_model
 from pointops.models.prediction import SHADING_LEVEL
-from pointops.models.statistics import brightness, sample_rows
+from pointops.models.statistics import brightness, sample_lit_rows
 
 _PRIOR = 0.01  # the variance of expected shading from which a scene can speak for itself
 _DEEPEST_SHADE = 0.25  # of what the shader gives
@@ -55,7 +55,7 @@ def relight(
         x.to(view.dtype).reshape(-1, 3) @ view.T for x in (light, estimated, normals)
     )
     mask = normals.any(1)
-    rows = sample_rows(mask)
+    rows = sample_lit_rows(albedo.reshape(-1, 3).any(1), mask)
     with fastest_precision(normals):
         relit = network.shade_with(light, normals, mask)
         expected = network.shade_with(estimated[rows], normals[rows])

@@ -81,17 +81,15 @@ class Scan:
         )
         like = torch.empty(0, dtype=dtype, device=stream.device)
         self._origin = as_triple([0, 0, 0] if viewpoint is None else viewpoint, "viewpoint", like)
-        self._read(columns, color_space != "linear")
+        is_lit = self._read(columns, color_space != "linear")
 
-        before, total = stream.sum_before(self.present.count_nonzero())
-        if total == 0:
+        if (everywhere := self._sample_of(self.present)) is None:
             raise ValueError(
                 "the cloud has no point with a finite position, other than the viewpoint"
             )
-        ranks = sample_ranks(total) - before
-        rows = rows_of_ranks(self.present, ranks)
-        self._sample = rows[(ranks >= 0) & (rows < stream.count)]
-        relative = self.sampled(self.points) - self._origin
+        lit = self._sample_of(is_lit)
+        self._sample = everywhere if lit is None else lit
+        relative = stream.gather(self.points[everywhere]).to(stream.device) - self._origin
         self.view = _look_along(F.normalize(relative, eps=1e-30).mean(0))
         self._place(self.view @ relative.T, settings)
         if columns.normals is None:
@@ -100,7 +98,7 @@ class Scan:
             self._take_normals(columns.normals)
 
     def sampled(self, layer: Tensor) -> Tensor:
-        """A layer at rows spread evenly over the present points of all processes."""
+        """A layer at rows spread evenly over all processes' points that are not black."""
         return self._stream.gather(layer[self._sample]).to(self._stream.device)
 
     def rows(self, chunk: slice) -> tuple[Tensor, Tensor]:
@@ -108,10 +106,19 @@ class Scan:
         points = torch.cat([self.placed[chunk], self.color[chunk]], 1)
         return points.to(device), self.normals[chunk].to(device)
 
+    def _sample_of(self, selected: Tensor) -> Tensor | None:
+        """This process's part of a sample of the selected rows, or None if no process has any."""
+        before, total = self._stream.sum_before(selected.count_nonzero())
+        ranks = sample_ranks(total) - before
+        rows = rows_of_ranks(selected, ranks)
+        return rows[(ranks >= 0) & (rows < len(selected))] if total else None
+
     def _planes(self, values: Any, chunk: slice) -> Tensor:
         return transposed(as_tensor(values[chunk]).to(self._stream.device))
 
-    def _read(self, columns: Columns, is_srgb: bool) -> None:
+    def _read(self, columns: Columns, is_srgb: bool) -> Tensor:
+        """Returns which points are not black."""
+        is_lit = self._stream.new_layer(torch.bool)
         largest = torch.zeros(1, device=self._stream.device)
         for chunk in self._stream.chunks("Reading", Chunk.SMALL):
             xyz = self._planes(columns.xyz, chunk).to(self._origin.dtype)
@@ -122,12 +129,14 @@ class Scan:
                 sizes = stored.abs().where(present, 0).flatten()
                 largest = torch.cat([largest, sizes.float()]).amax(0, keepdim=True)
             self.points[chunk], self.present[chunk] = xyz.where(present, 0).T, present
-            self.color[chunk] = linear_color(stored, is_srgb).where(present, 0).T
+            color = linear_color(stored, is_srgb).where(present, 0)
+            self.color[chunk], is_lit[chunk] = color.T, color.amax(0) > 0
         largest = self._stream.gather(largest).amax()
         if not largest.isfinite():
             raise ValueError("the colours hold NaN or infinity; make those points' xyz NaN")
         if is_srgb:
             check_srgb_range(largest)
+        return is_lit
 
     def _in_camera(self, chunk: slice) -> Tensor:
         xyz = self.view @ (self._planes(self.points, chunk) - self._origin[:, None])

@@ -14,6 +14,12 @@ def sample_rows(selected: Tensor) -> Tensor:
     return rows_of_ranks(selected, ranks).clamp(max=len(selected) - 1)
 
 
+def sample_lit_rows(is_lit: Tensor, mask: Tensor) -> Tensor:
+    """A black ground says nothing of the exposure, so it is sampled only if there is no other."""
+    is_lit = is_lit & mask
+    return sample_rows((is_lit | (mask & ~is_lit.any())).flatten())
+
+
 def sample_ranks(count: Tensor) -> Tensor:
     """SAMPLES rising numbers below `count`."""
     index = torch.arange(SAMPLES, device=count.device, dtype=torch.float64)

@@ -11,7 +11,7 @@ from torch import Tensor
 from pointops.models.data.example import Example
 from pointops.models.preparation import exposed, exposure_gain
 from pointops.models.resizing import bounding_box, resized, uncovered
-from pointops.models.statistics import sample_rows
+from pointops.models.statistics import sample_lit_rows
 from pointops.models.tlpnet import ImagePreparation
 from pointops.models.training.augment import relevel, repaint
 from pointops.models.training.labels import albedo_and_shading, checked_rows
@@ -25,8 +25,8 @@ _ZOOMS = (0.95, 1.7)  # a frame's side over a crop's, for equal areas
 def labelled_image(preparation: ImagePreparation, example: Example) -> dict[str, Tensor]:
     """The part of the frame that its mask spans."""
     mask = torch.tensor(np.ascontiguousarray(example.mask)) != 0
-    box, sample = bounding_box(mask), sample_rows(mask.flatten())
     color = checked_rows(example.image, "the image", mask)
+    box, sample = bounding_box(mask), sample_lit_rows(color.any(1), mask.flatten())
     color = exposed(color, exposure_gain(color[sample], preparation), preparation)
     labels = albedo_and_shading(example, mask, sample, preparation.brightness)
     layers = torch.cat([color, *labels, mask.view(-1, 1)], 1).unflatten(0, mask.shape)[box]

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from pointops import rgbd_to_cloud, use_reference
-from pointops.models import PoIntNet, decompose, load, prepare
+from pointops import backproject, rgbd_to_cloud, use_reference
+from pointops.models import PoIntNet, decompose, decompose_cloud, load, prepare
 from pointops.models.frame import default_intrinsics
 from tests.examples import assert_identical, depth_frame
 
@@ -38,6 +38,23 @@ def test_prepare_agrees_with_the_reference(kernels):
     points, normals = kernels(prepare, rgb, depth, color_space="srgb")
     assert_close(points, expected[0], atol=1e-3, rtol=0)
     assert (normals - expected[1]).abs().mean() < 1e-3
+
+
+@pytest.mark.parametrize("model", ["point-net-local", "point-net"])
+@pytest.mark.parametrize("side", [1, 20])
+def test_a_black_ground_does_not_change_the_scales(model, side):
+    rgb, depth = frame(150, 200)[0], torch.ones(150, 200)
+    lit = torch.zeros_like(depth, dtype=torch.bool)
+    lit[71 : 71 + side, 103 : 103 + side] = True
+    rgb[~lit] = 0
+    cloud = backproject(depth, default_intrinsics(150, 200), rgb).flatten(0, 1)
+    for result in (
+        decompose(rgb, depth, color_space="linear", model=model),
+        decompose_cloud(cloud, color_space="linear", model=model),
+    ):
+        albedo, shading = (layer.view_as(rgb)[lit] for layer in result[:2])
+        assert 0.35 < albedo.mean() < 0.45
+        assert_close((albedo * shading).mean(), rgb[lit].mean(), atol=0, rtol=0.02)
 
 
 def test_units_and_exposure_do_not_change_the_albedo():
