@@ -3,6 +3,8 @@
 // Each thread numbers the cells of its own run of points. The later tables are then merged into the
 // first, in order, which gives the numbers of a single pass. Means are summed in double precision
 // in row order, so they do not depend on the threads either.
+#include <deque>
+#include <memory_resource>
 #include <utility>
 #include <vector>
 
@@ -18,9 +20,11 @@ constexpr int kBatch = 128;  // points whose cells and hashes are computed by ve
 
 // Open addressing, mostly empty: a probe that misses is a mispredicted branch. Slots hold
 // the hash too, so a miss reads no cell, and growing reads and writes the slots in order.
-class CellTable {
+class alignas(64) CellTable {  // threads share no cache line
  public:
-  const std::vector<Cell>& cells() const { return cells_; }
+  CellTable(char* block, size_t bytes) : memory_(block, bytes) {}
+
+  const std::pmr::vector<Cell>& cells() const { return cells_; }
 
   POINTOPS_INLINE void prefetch(uint32_t hash) const {
     __builtin_prefetch(&slots_[hash >> shift_]);
@@ -47,11 +51,12 @@ class CellTable {
 
   size_t next(size_t slot) const { return (slot + 1) & (slots_.size() - 1); }
 
+  std::pmr::vector<Slot> empty_slots() { return {size_t(1) << (32 - shift_), Slot{}, &memory_}; }
+
   __attribute__((noinline)) void grow() {
     constexpr size_t kCachedSlots = 1 << 16;  // beyond these, misses cost more than probes
     shift_ -= 2;
-    const std::vector<Slot> old =
-        std::exchange(slots_, std::vector<Slot>(size_t(1) << (32 - shift_)));
+    const auto old = std::exchange(slots_, empty_slots());
     most_ = slots_.size() / (slots_.size() > kCachedSlots ? 2 : 4);
     cells_.reserve(most_ + 1);
     for (const Slot& slot : old) {
@@ -62,10 +67,11 @@ class CellTable {
     }
   }
 
+  std::pmr::monotonic_buffer_resource memory_;
   int shift_ = 22;  // a slot is the high 32 - shift_ bits of a hash
-  std::vector<Slot> slots_ = std::vector<Slot>(size_t(1) << (32 - shift_));
+  std::pmr::vector<Slot> slots_ = empty_slots();
   size_t most_ = slots_.size() / 4;
-  std::vector<Cell> cells_;
+  std::pmr::vector<Cell> cells_{&memory_};
 };
 
 template <class T>
@@ -99,16 +105,21 @@ template <class T>
 int64_t assign_cloud(int threads, const T* rows, int64_t count, int64_t stride, double voxel_size,
                      int64_t* numbers) {
   const Parts parts(threads, count, kElementGrain);
-  std::vector<CellTable> tables(parts.count);
+  // The tables grow inside one block. glibc keeps that between calls, up to 32 MB, where it would
+  // give many small ones back to the system, and faulting them in again triples the time.
+  const int64_t share = std::min<int64_t>(256 * count + (1 << 14), 30 << 20) / parts.count;
+  const std::unique_ptr<char[]> block(new char[share * parts.count]);
+  std::deque<CellTable> tables;
+  for (int64_t part = 0; part < parts.count; ++part)
+    tables.emplace_back(&block[part * share], share);
   parallel_parts(threads, parts, [&](int64_t part, int64_t begin, int64_t end) {
-    CellTable table;  // local while it grows, so that threads share no cache line
-    number_cells(rows + begin * stride, end - begin, stride, voxel_size, table, numbers + begin);
-    tables[part] = std::move(table);
+    number_cells(rows + begin * stride, end - begin, stride, voxel_size, tables[part],
+                 numbers + begin);
   });
   std::vector<std::vector<int32_t>> merged(parts.count, {-1});  // entry i + 1 renames cell i
   for (int64_t part = 1; part < parts.count; ++part) {
     constexpr size_t kAhead = 16;
-    const std::vector<Cell>& cells = tables[part].cells();
+    const auto& cells = tables[part].cells();
     for (size_t i = 0; i < cells.size(); ++i) {
       const Cell& cell = cells[i];
       tables[0].prefetch(hash_cell(cells[std::min(i + kAhead, cells.size() - 1)]));
