@@ -11,7 +11,7 @@ from pointops.ops.registry import Op
 def group_rows(batch: Batch, mask: Tensor | None, by_similarity: bool) -> Tensor:
     """Each cloud's unmasked rows, counted from its first, then -1s.
 
-    Putting similar rows together speeds the layers up and changes none of their results.
+    Putting similar rows together speeds the layers up and changes only their rounding.
     """
     return _op.fused(batch.rows.detach(), batch.offsets, mask, by_similarity)
 

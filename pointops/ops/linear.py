@@ -15,7 +15,7 @@ from pointops.ops.affine import affine
 from pointops.ops.registry import Op
 
 # With fewer rows than either allows, handling the weights costs more than using them.
-_FEWEST_ROWS_TO_FUSE, _MOST_WEIGHTS_A_ROW = 256, 256
+_FEWEST_ROWS_TO_FUSE, _MOST_WEIGHTS_A_ROW = 256, 4096
 
 
 def shift_only(shift: Tensor) -> Tensor:
