@@ -40,7 +40,8 @@ Call = Callable[[], Any]
 class Contestant:
     """`setup` converts the inputs and returns the call to time; `read` makes its result an array.
 
-    Ratios are taken against the fastest "peer". An "aside" does another job, or rounds more.
+    Ratios are taken against the fastest "peer". An "aside" does another job, rounds more, or has a
+    network that was rewritten by hand.
     """
 
     name: str

@@ -119,6 +119,6 @@ def write_chart(path: Path, results: list[Result]) -> None:
         axes.margins(x=0.12)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.suptitle(
-        "Calls a second (longer is faster; grey does another job or uses lower precision)"
+        "Calls a second (longer is faster; grey does another job, rounds more or is hand-folded)"
     )
     figure.savefig(path, dpi=90)

@@ -76,9 +76,9 @@ def _on_clouds(inputs: Inputs) -> Iterator[_Entry]:
     def entry(op: str, label: str, source: Callable[[], np.ndarray], value: float) -> _Entry:
         make: Any
         make, fastest, setting = {
-            "knn": (knn.case, "pykdtree", "k="),
+            "knn": (knn.case, "pykdtree|small_gicp", "k="),
             "estimate_normals": (estimate_normals.case, "small_gicp", "k="),
-            "voxel_downsample": (voxel_downsample.case, "small_gicp|Open3D$", "size "),
+            "voxel_downsample": (voxel_downsample.case, "small_gicp|Open3D$|torch", "size "),
         }[op]
         peers = fastest if f"{_HUGE:,}" in label else "^(?!PyKeOps)"
         return f"{op}, {label}, {setting}{value}", lambda: make(source(), inputs, value), peers

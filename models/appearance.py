@@ -6,6 +6,13 @@ from torch import Tensor
 import pointops
 
 _DARK = 0.004  # added to colours before their logarithm
+_SRGB_NOISE = 7.5e-4  # between levels 2 and 3 of 255; linear input has no scale to set one by
+
+
+def is_lit(color: Tensor, dim: int, is_srgb: bool) -> Tensor:
+    """Which linear colours are not black, given how they were stored."""
+    red, green, blue = color.unbind(dim)
+    return red.maximum(green).maximum(blue) > _SRGB_NOISE * is_srgb
 
 
 def linear_color(stored: Tensor, is_srgb: bool) -> Tensor:

@@ -73,7 +73,7 @@ def decompose(
     the focal length is half the longer side. `model` is a name, a path or a module in eval mode.
     Without depth, the default is "tlpnet", which uses neither depth nor intrinsics.
     `device` defaults to that of a module, or to a GPU if one is usable; the results are on it.
-    On large inputs, `progress` is called with the name of each pass and the share of it done.
+    A point model calls `progress` with the name of each pass and the share of it that is done.
     """
     network, device = choose_network(model_for(model, depth is not None), device, rgb)
     if isinstance(network, TLPNet):
@@ -105,7 +105,8 @@ def decompose_cloud(
     network, device = choose_network(model, device, points)
     columns = points if isinstance(points, Columns) else split_columns(points, normals)
     stream = Stream(len(columns.xyz), device, progress, group, spill_to)
-    return _split_cloud(columns, color_space, viewpoint, point_model(network), stream)
+    with torch.autocast(device.type, enabled=False):  # a caller's would round the positions
+        return _split_cloud(columns, color_space, viewpoint, point_model(network), stream)
 
 
 def prepare(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from pointops.models.appearance import linear_color
+from pointops.models.appearance import is_lit, linear_color
 from pointops.models.frame import Photo
 from pointops.models.network import fastest_precision
 from pointops.models.prediction import SHADING_LEVEL
@@ -26,23 +26,22 @@ _LONGEST = 8  # the working size's sides, in sides of a square
 
 def split_photo(photo: Photo, network: TLPNet) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Albedo and shading at no particular scale, a sample of their rows, and its summed colour."""
-    settings, mask = network.preparation, photo.mask
-    # Few of torch's ops take uint16.
-    stored = photo.rgb.view(torch.int16) if photo.rgb.dtype == torch.uint16 else photo.rgb
-    red, green, blue = (stored != 0).unbind(2)
-    sample, width = sample_lit_rows(red | green | blue, mask), mask.shape[1]
-    sampled = stored[sample // width, sample % width].view(photo.rgb.dtype)
-    sampled = linear_color(sampled, photo.is_srgb)
-    gain = exposure_gain(sampled, settings)
-    albedo, shading = (sampled.new_zeros(photo.rgb.shape) for _ in range(2))
-
-    box = bounding_box(mask)
-    rgb, mask, color = photo.rgb[box], mask[box], albedo[box]  # albedo holds the colour at first
+    settings = network.preparation
+    albedo, shading = (photo.rgb.new_zeros(photo.rgb.shape, dtype=torch.float32) for _ in range(2))
+    box, are_lit = bounding_box(photo.mask), torch.zeros_like(photo.mask)
+    rgb, mask, color = photo.rgb[box], photo.mask[box], albedo[box]  # albedo is the colour at first
     is_masked = not mask.all()
     for tile in _tiles(mask):
-        color[tile] = exposed(linear_color(rgb[tile], photo.is_srgb), gain, settings)
+        color[tile] = linear_color(rgb[tile], photo.is_srgb)
         if is_masked:
             color[tile].masked_fill_(~mask[tile][..., None], 0)
+        are_lit[box][tile] = is_lit(color[tile], 2, photo.is_srgb)
+    sample = sample_lit_rows(are_lit, photo.mask)
+    sampled = albedo.flatten(0, 1)[sample]
+    gain = exposure_gain(sampled, settings)
+    for tile in _tiles(mask):
+        color[tile] = exposed(color[tile], gain, settings)
+
     fields = _fields(color, mask, network)
     for tile in _tiles(mask):
         rules, correction = stretched(fields, mask.shape, tile).split([7, 3], 1)
@@ -68,8 +67,8 @@ def _fields(color: Tensor, mask: Tensor, network: TLPNet) -> Tensor:
     with fastest_precision(planes):
         rules, ratio = network.divide(planes)
         shading = network.shade(planes, ratio)
-    is_lit = planes.sum(1, keepdim=True) > 0
-    correction = (shading / (SHADING_LEVEL * ratio)).clamp(0.5, 2).where(is_lit, 1)
+    has_color = planes.sum(1, keepdim=True) > 0
+    correction = (shading / (SHADING_LEVEL * ratio)).clamp(0.5, 2).where(has_color, 1)
     return torch.cat([rules, correction], 1).float().contiguous()
 
 

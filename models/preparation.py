@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 import pointops
+from pointops.models.appearance import is_lit
 from pointops.models.frame import Frame
 from pointops.models.planes import planes_of_image, transposed
 from pointops.models.statistics import brightness, sample_lit_rows, sample_rows, trimmed_mean
@@ -46,7 +47,7 @@ def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
     raw = planes_of_image(raw)
     depth, color = raw[2], raw[3:]
     mask = torch.ones_like(depth, dtype=torch.bool) if frame.mask is None else frame.mask
-    valid, sample = (depth > 0) & mask, sample_lit_rows(color.amax(0) > 0, mask)
+    valid, sample = (depth > 0) & mask, sample_lit_rows(is_lit(color, 0, frame.is_srgb), mask)
 
     gain = exposure_gain(color.flatten(1)[:, sample].T, settings)
     color = exposed(color, gain, settings)

@@ -51,9 +51,10 @@ def relight(
 
     network = point_model(choose_network(model, albedo.device, None)[0])
     light = F.normalize(light, dim=-1, eps=1e-30).expand_as(normals)
-    light, estimated, normals = (
-        x.to(view.dtype).reshape(-1, 3) @ view.T for x in (light, estimated, normals)
-    )
+    with torch.autocast(view.device.type, enabled=False):
+        light, estimated, normals = (
+            x.to(view.dtype).reshape(-1, 3) @ view.T for x in (light, estimated, normals)
+        )
     mask = normals.any(1)
     rows = sample_lit_rows(albedo.reshape(-1, 3).any(1), mask)
     with fastest_precision(normals):

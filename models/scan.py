@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import pointops
-from pointops.models.appearance import linear_color
+from pointops.models.appearance import is_lit, linear_color
 from pointops.models.arguments import (
     as_tensor,
     as_triple,
@@ -81,13 +81,13 @@ class Scan:
         )
         like = torch.empty(0, dtype=dtype, device=stream.device)
         self._origin = as_triple([0, 0, 0] if viewpoint is None else viewpoint, "viewpoint", like)
-        is_lit = self._read(columns, color_space != "linear")
+        are_lit = self._read(columns, color_space != "linear")
 
         if (everywhere := self._sample_of(self.present)) is None:
             raise ValueError(
                 "the cloud has no point with a finite position, other than the viewpoint"
             )
-        lit = self._sample_of(is_lit)
+        lit = self._sample_of(are_lit)
         self._sample = everywhere if lit is None else lit
         relative = stream.gather(self.points[everywhere]).to(stream.device) - self._origin
         self.view = _look_along(F.normalize(relative, eps=1e-30).mean(0))
@@ -118,7 +118,7 @@ class Scan:
 
     def _read(self, columns: Columns, is_srgb: bool) -> Tensor:
         """Returns which points are not black."""
-        is_lit = self._stream.new_layer(torch.bool)
+        are_lit = self._stream.new_layer(torch.bool)
         largest = torch.zeros(1, device=self._stream.device)
         for chunk in self._stream.chunks("Reading", Chunk.SMALL):
             xyz = self._planes(columns.xyz, chunk).to(self._origin.dtype)
@@ -130,13 +130,13 @@ class Scan:
                 largest = torch.cat([largest, sizes.float()]).amax(0, keepdim=True)
             self.points[chunk], self.present[chunk] = xyz.where(present, 0).T, present
             color = linear_color(stored, is_srgb).where(present, 0)
-            self.color[chunk], is_lit[chunk] = color.T, color.amax(0) > 0
+            self.color[chunk], are_lit[chunk] = color.T, is_lit(color, 0, is_srgb)
         largest = self._stream.gather(largest).amax()
         if not largest.isfinite():
             raise ValueError("the colours hold NaN or infinity; make those points' xyz NaN")
         if is_srgb:
             check_srgb_range(largest)
-        return is_lit
+        return are_lit
 
     def _in_camera(self, chunk: slice) -> Tensor:
         xyz = self.view @ (self._planes(self.points, chunk) - self._origin[:, None])

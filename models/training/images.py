@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pointops.models.appearance import is_lit
 from pointops.models.data.example import Example
 from pointops.models.preparation import exposed, exposure_gain
 from pointops.models.resizing import bounding_box, resized, uncovered
@@ -26,7 +27,7 @@ def labelled_image(preparation: ImagePreparation, example: Example) -> dict[str,
     """The part of the frame that its mask spans."""
     mask = torch.tensor(np.ascontiguousarray(example.mask)) != 0
     color = checked_rows(example.image, "the image", mask)
-    box, sample = bounding_box(mask), sample_lit_rows(color.any(1), mask.flatten())
+    box, sample = bounding_box(mask), sample_lit_rows(is_lit(color, 1, False), mask.flatten())
     color = exposed(color, exposure_gain(color[sample], preparation), preparation)
     labels = albedo_and_shading(example, mask, sample, preparation.brightness)
     layers = torch.cat([color, *labels, mask.view(-1, 1)], 1).unflatten(0, mask.shape)[box]

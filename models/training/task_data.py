@@ -11,7 +11,7 @@ from pointops.models.data.example import Example, Source, Split
 from pointops.models.training.cache import Cache
 from pointops.models.training.recipe import Recipe
 
-_CACHE_VERSION = 2  # raise when prepare, a data set's reader or a sampling changes its result
+_CACHE_VERSION = 3  # raise when prepare, a data set's reader or a sampling changes its result
 
 
 def find_sources(recipe: Recipe, split: Split) -> list[Source]:

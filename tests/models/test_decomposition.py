@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from pointops import backproject, rgbd_to_cloud, use_reference
-from pointops.models import PoIntNet, decompose, decompose_cloud, load, prepare
+from pointops import backproject, decode_srgb, rgbd_to_cloud, use_reference
+from pointops.models import PoIntNet, decompose, decompose_cloud, load, prepare, relight
 from pointops.models.frame import default_intrinsics
 from tests.examples import assert_identical, depth_frame
 
@@ -40,21 +40,38 @@ def test_prepare_agrees_with_the_reference(kernels):
     assert (normals - expected[1]).abs().mean() < 1e-3
 
 
-@pytest.mark.parametrize("model", ["point-net-local", "point-net"])
-@pytest.mark.parametrize("side", [1, 20])
-def test_a_black_ground_does_not_change_the_scales(model, side):
+@pytest.mark.parametrize("model", ["point-net-local", "point-net", "tlpnet"])
+@pytest.mark.parametrize(
+    ("side", "ground", "space"), [(1, 0, "linear"), (20, -1e-6, "linear"), (20, 2 / 255, "srgb")]
+)
+def test_a_black_ground_does_not_change_the_scales(model, side, ground, space):
     rgb, depth = frame(150, 200)[0], torch.ones(150, 200)
     lit = torch.zeros_like(depth, dtype=torch.bool)
     lit[71 : 71 + side, 103 : 103 + side] = True
-    rgb[~lit] = 0
-    cloud = backproject(depth, default_intrinsics(150, 200), rgb).flatten(0, 1)
-    for result in (
-        decompose(rgb, depth, color_space="linear", model=model),
-        decompose_cloud(cloud, color_space="linear", model=model),
-    ):
+    rgb[~lit] = ground
+    results = [decompose(rgb, depth, color_space=space, model=model)]
+    if model != "tlpnet":
+        cloud = backproject(depth, default_intrinsics(150, 200), rgb).flatten(0, 1)
+        results.append(decompose_cloud(cloud, color_space=space, model=model))
+    color = decode_srgb(rgb[lit]) if space == "srgb" else rgb[lit]
+    for result in results:
         albedo, shading = (layer.view_as(rgb)[lit] for layer in result[:2])
         assert 0.35 < albedo.mean() < 0.45
-        assert_close((albedo * shading).mean(), rgb[lit].mean(), atol=0, rtol=0.02)
+        assert_close((albedo * shading).mean(), color.mean(), atol=0, rtol=0.02)
+
+
+def test_a_callers_autocast_changes_nothing():
+    rgb, depth = frame()
+    cloud = backproject(depth, default_intrinsics(30, 40), rgb).flatten(0, 1)
+
+    def results():
+        of_cloud = decompose_cloud(cloud, color_space="linear")
+        of_frame, of_photo = (decompose(rgb, x, color_space="linear") for x in (depth, None))
+        return of_cloud[:4], of_frame[:4], of_photo[:2], relight(of_cloud, direction=[1, 2, -3])
+
+    with torch.autocast("cpu", torch.bfloat16):
+        found = results()
+    assert_close(found, results(), atol=0, rtol=0)
 
 
 def test_units_and_exposure_do_not_change_the_albedo():
