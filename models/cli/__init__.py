@@ -27,7 +27,8 @@ for command in (decompose, relight, view, normals, render, train, evaluate, info
 
 
 def main(arguments: list[str] | None = None) -> None:
-    gc.freeze()  # each full collection would otherwise spend 0.1 s on torch's objects
+    if arguments is None:  # the process is ours
+        gc.freeze()  # each full collection would otherwise spend 0.1 s on torch's objects
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     try:
         app(arguments, prog_name="pointops")

@@ -95,6 +95,7 @@ for model, given, cut in ("point-net", 1, 1500), ("default", 0, 3000), ("point-n
     options = {"color_space": "srgb", "model": model, "group": torch.distributed.group.WORLD}
     results.append(decompose_cloud(points[own], normals=normals[own] if given else None, **options))
 torch.save([tuple(result) for result in results], f"{sys.argv[1]}/{rank}.pt")
+del options  # a gloo group that lives until exit can abort the process
 torch.distributed.destroy_process_group()
 """
 
