@@ -64,7 +64,7 @@ def main(
         _step("build", [sys.executable, "-c", build], 150, out),
         _step("tests", _PYTEST, 100, out),
     ]
-    for tool in ("memcheck", "racecheck"):
+    for tool in () if rehearse else ("memcheck", "racecheck"):
         sanitizer = [
             shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer",
             f"--tool={tool}",
