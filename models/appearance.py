@@ -25,7 +25,7 @@ def linear_color(stored: Tensor, is_srgb: bool) -> Tensor:
     return pointops.decode_srgb(values) if is_srgb else values
 
 
-def describe_color(rgb: Tensor, dim: int = -1) -> Tensor:
+def describe_color(rgb: Tensor, dim: int) -> Tensor:
     """Log grey, hue (3) and grey of prepared colours, along `dim`."""
     log_color = (rgb.clamp(min=0) + _DARK).log()
     grey = rgb.mean(dim, keepdim=True).clamp(min=0)

@@ -32,9 +32,8 @@ def as_tensor(values: Any) -> Tensor:
         return values.detach()
     array = np.asarray(values)
     array = np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
-    is_odd = any(
-        step < 0 or step % array.itemsize for step in array.strides
-    )  # in an axis of 0 or 1
+    # NumPy lets an axis of length 0 or 1 keep any stride, and torch does not.
+    is_odd = any(step < 0 or step % array.itemsize for step in array.strides)
     return torch.from_numpy(array.copy() if is_odd else array)
 
 

@@ -111,12 +111,12 @@ class PoIntNetLocal(Freezable):
     def survey(self, points: Tensor, normals: Tensor, offsets: Tensor) -> Context:
         """The context of packed clouds."""
         shifts = _SHIFTS[:1] if self.training else _SHIFTS
-        rows = transposed(_describe(transposed(points), normals))
+        rows = _described_rows(points, normals)
         return self._context(cell_means(rows, offsets, _CELL, shifts), shifts)
 
     def survey_parts(self, parts: Iterable[tuple[Tensor, Tensor]], stream: Stream) -> Context:
         """The context of one cloud, from parts of its points and normals, in bounded memory."""
-        rows = (transposed(_describe(transposed(points), normals)) for points, normals in parts)
+        rows = (_described_rows(*part) for part in parts)
         return self._context(merged_cells(rows, _CELL, _SHIFTS, _MOST_CELLS, stream), _SHIFTS)
 
     def _context(self, finest: list[Cells], shifts: Shifts) -> Context:
@@ -174,6 +174,10 @@ class PoIntNetLocal(Freezable):
 def _describe(planes: Tensor, normals: Tensor) -> Tensor:
     """From the points' planes to those of xyz, normal, log grey, hue and grey."""
     return torch.cat([planes[:3], transposed(normals), describe_color(planes[3:], 0)])
+
+
+def _described_rows(points: Tensor, normals: Tensor) -> Tensor:
+    return transposed(_describe(transposed(points), normals))
 
 
 def _contrasts(level: Level) -> Tensor:

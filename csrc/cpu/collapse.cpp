@@ -93,7 +93,7 @@ void Collapse::load(const Layer& first, const float* x, const ListedRows& listed
   for (int i = 0; i < count_; ++i) {
     tiles_[i] = listed.tile(group * kGroupTiles + i, storage_[i]);
     for (int lane = 0; lane < tiles_[i].count; ++lane)
-      __builtin_prefetch(x + int64_t(tiles_[i].rows[lane]) * first.inputs, 0, 2);
+      __builtin_prefetch(tiles_[i].address(x, first.inputs, lane), 0, 2);
   }
   for (int i = 0; i < count_; ++i) {
     load_points(x, first.inputs, tiles_[i], tiles_[i].tile);

@@ -59,7 +59,7 @@ def relight(
     data = inputs.read(source, settings)
     light["model"] = network
     with progress_bar(inputs.size_of(data)) as progress:
-        result = inputs.decompose(data, settings, light["model"], progress=progress)
+        result = inputs.decompose(data, settings, network, progress=progress)
     # Every light is shown at the original's exposure, so that its strength shows.
     is_srgb = inputs.is_srgb(data, settings)
     white = 1 if is_srgb else pictures.white_level((result.albedo * result.shading).cpu().numpy())

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pointops.models.appearance import is_lit
+from pointops.models.arguments import as_tensor
 from pointops.models.data.example import Example
 from pointops.models.preparation import exposed, exposure_gain
 from pointops.models.resizing import bounding_box, resized, uncovered
@@ -25,7 +26,7 @@ _ZOOMS = (0.95, 1.7)  # a frame's side over a crop's, for equal areas
 
 def labelled_image(preparation: ImagePreparation, example: Example) -> dict[str, Tensor]:
     """The part of the frame that its mask spans."""
-    mask = torch.tensor(np.ascontiguousarray(example.mask)) != 0
+    mask = as_tensor(example.mask) != 0
     color = checked_rows(example.image, "the image", mask)
     box, sample = bounding_box(mask), sample_lit_rows(is_lit(color, 1, False), mask.flatten())
     color = exposed(color, exposure_gain(color[sample], preparation), preparation)

@@ -59,15 +59,11 @@ class TLPNetTask:
         return _stack(crops, [cache.name(i) for i in indices])
 
     def validation_batches(self) -> list[ImageBatch]:
-        cache, side = self._validation, self._recipe.image_size
-        return [
-            _stack([images.fitted(cache[i]["layers"], side, side)], [cache.name(i)])
-            for i in range(len(cache))
-        ]
+        return [self._validation_batch(index) for index in range(len(self._validation))]
 
     def picture(self, device: Any) -> np.ndarray:
         panels: list[tuple[str, np.ndarray]] = []
-        for batch in self.validation_batches()[:4]:
+        for batch in map(self._validation_batch, range(min(len(self._validation), 4))):
             image, true_albedo, true_shading = (x[0].permute(1, 2, 0) for x in batch[:3])
             albedo, shading = (x.cpu() for x in self.model(image.to(device)))
             layers = [image, albedo, true_albedo, shading, true_shading]
@@ -77,6 +73,10 @@ class TLPNetTask:
 
     def save(self, path: Path) -> None:
         save(self.model, path)
+
+    def _validation_batch(self, index: int) -> ImageBatch:
+        cache, side = self._validation, self._recipe.image_size
+        return _stack([images.fitted(cache[index]["layers"], side, side)], [cache.name(index)])
 
     def _albedo_losses(self, batch: ImageBatch) -> dict[str, Tensor]:
         return self._on_albedo(batch.image / self.model.divide(batch.image)[1], batch)

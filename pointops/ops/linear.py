@@ -73,9 +73,8 @@ def _run_backward(*inputs: Any) -> tuple[Tensor, ...]:
     x, offsets, mask, order, norm, relu, weight, z, gradient, z_norm = inputs
     if _fuses(x, z.shape[2], order, z.dtype):
         x_gradient, sums, weight_gradient, bias_gradient = _allocate_backward(*inputs)
-        turned = weight_gradient.new_empty(
-            weight_gradient.shape[::-1]
-        )  # the kernel's are (in, out)
+        # The kernel's weight and its gradient are (in, out).
+        turned = weight_gradient.new_empty(weight_gradient.shape[::-1])
         layer = (*inputs[1:6], None if weight is None else weight.T.contiguous(), *inputs[7:])
         wanted = None if weight is None else x_gradient
         backend.launch("linear_backward", x, *layer, wanted, sums, turned, bias_gradient)
