@@ -11,7 +11,7 @@ import torch
 
 import pointops
 from pointops.io import read_depth, read_image, read_intrinsics
-from pointops.models.frame import default_intrinsics
+from pointops.models.inputs.frame import default_intrinsics
 
 DEPTH_SCALE = 1000.0
 SMALL_CLOUD = 20_000

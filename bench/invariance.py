@@ -12,8 +12,8 @@ from torch import Tensor
 
 import pointops
 from pointops import io, models
-from pointops.models.frame import default_intrinsics
-from pointops.models.pictures import unit_scaled
+from pointops.models.display.pictures import unit_scaled
+from pointops.models.inputs.frame import default_intrinsics
 
 
 def changes(frame: io.FrameData, model: str) -> dict[str, float]:

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pointops.models.authors_layout import OUR_MODULES
+from pointops.models.networks.point_net.authors_layout import OUR_MODULES
 
 
 class Block(nn.Module):

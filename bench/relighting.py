@@ -7,10 +7,10 @@ import numpy as np
 import typer
 
 from pointops import models
+from pointops.models.data.render.assets import Assets
+from pointops.models.data.render.scenes import random_object, random_room
+from pointops.models.data.render.tracing import trace
 from pointops.models.evaluation.metrics import mse
-from pointops.models.render.assets import Assets
-from pointops.models.render.scenes import random_object, random_room
-from pointops.models.render.tracing import trace
 
 _FIRST_SEED = 3 * 10**9  # beyond those of training, validation and testing
 

@@ -11,7 +11,7 @@ from bench import network
 from bench.harness import Case, Contestant
 from bench.inputs import Frame, Inputs
 from pointops import io, models
-from pointops.models.frame import default_intrinsics
+from pointops.models.inputs.frame import default_intrinsics
 
 # A folder, and in it the image, the depth and the camera.
 FRAMES = [

@@ -1,13 +1,18 @@
 """Intrinsic decomposition models built on pointops."""
 
-from pointops.models.checkpoint import load, save
-from pointops.models.decomposition import Decomposition, decompose, decompose_cloud, prepare
-from pointops.models.local_net import PoIntNetLocal
-from pointops.models.point_net import PoIntNet
-from pointops.models.prediction import Prediction
-from pointops.models.preparation import Preparation
-from pointops.models.relighting import relight
-from pointops.models.tlpnet import TLPNet
+from pointops.models.inputs.preparation import Preparation
+from pointops.models.networks.checkpoint import load, save
+from pointops.models.networks.local.network import PoIntNetLocal
+from pointops.models.networks.point_net.network import PoIntNet
+from pointops.models.networks.prediction import Prediction
+from pointops.models.networks.tlpnet import TLPNet
+from pointops.models.pipeline.decomposition import (
+    Decomposition,
+    decompose,
+    decompose_cloud,
+    prepare,
+)
+from pointops.models.pipeline.relighting import relight
 
 __all__ = [
     "Decomposition",

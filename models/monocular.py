@@ -7,6 +7,7 @@ import PIL.Image
 import torch
 import torch.nn.functional as F
 
+from pointops import InputError
 from pointops.io import DEPTH_RANGE, depth_from_relative
 
 DEFAULT_MODEL = "depth-anything/Depth-Anything-V2-Small-hf"
@@ -42,17 +43,17 @@ def load_estimator(model: str, device: torch.device) -> tuple:
     try:
         config = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False)
         if config.model_type not in _RELATIVE:
-            raise ValueError(f"it is a {config.model_type}, not a Depth Anything or DPT model")
+            raise InputError(f"it is a {config.model_type}, not a Depth Anything or DPT model")
         if (
             config.model_type == "dpt"
             and getattr(config.backbone_config, "model_type", "") == "dinov2"
         ):
-            raise ValueError("a DPT on DINOv2 does not say whether it gives depth or its inverse")
+            raise InputError("a DPT on DINOv2 does not say whether it gives depth or its inverse")
         network = transformers.AutoModelForDepthEstimation.from_pretrained(
             model, config=config, trust_remote_code=False
         )
         processor = transformers.DPTImageProcessorPil.from_pretrained(model)
     except Exception as error:  # the hub, the network and the file readers raise all kinds
         reason = " ".join(str(error).split())[:200]
-        raise ValueError(f"cannot load the depth model {model}: {reason}") from error
+        raise InputError(f"cannot load the depth model {model}: {reason}") from error
     return processor, network.to(device).eval()

@@ -7,6 +7,8 @@ from pointops import nn
 from pointops.backend import use_reference
 from pointops.camera import scale_intrinsics
 from pointops.color import decode_srgb
+from pointops.depth import is_measured
+from pointops.errors import InputError
 from pointops.ops.backproject import backproject
 from pointops.ops.estimate_normals import estimate_normals
 from pointops.ops.fill_holes import fill_holes
@@ -20,6 +22,7 @@ from pointops.ops.voxel_downsample import Voxels, voxel_downsample
 __version__ = "0.1.0"
 __all__ = [
     "Cloud",
+    "InputError",
     "Neighbors",
     "Voxels",
     "backproject",
@@ -27,6 +30,7 @@ __all__ = [
     "estimate_normals",
     "fill_holes",
     "guided_blur",
+    "is_measured",
     "knn",
     "neighbor_max",
     "nn",

@@ -12,6 +12,8 @@ from types import ModuleType
 
 import torch
 
+from pointops.errors import InputError
+
 INTERFACE_VERSION = 3  # kInterfaceVersion in csrc/ops.h
 CPU_TARGETS = ("avx512", "avx2", "baseline")  # widest first
 _REINSTALL = "run `pip install --force-reinstall --no-deps .` in the pointops source folder"
@@ -61,7 +63,7 @@ def _resolve_cpu_target(requested: str) -> str:
     if not usable:
         raise RuntimeError(f"pointops' kernels are not built; {_REINSTALL}")
     if requested and requested not in usable:
-        raise ValueError(f"POINTOPS_CPU is {requested!r}; this machine can run {', '.join(usable)}")
+        raise InputError(f"POINTOPS_CPU is {requested!r}; this machine can run {', '.join(usable)}")
     return requested or usable[0]
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pointops.arguments import as_values
+from pointops.errors import InputError
 
 
 def scale_intrinsics(intrinsics: Any, scale_x: float, scale_y: float | None = None) -> Tensor:
@@ -25,6 +26,6 @@ def check_intrinsics(intrinsics: Tensor) -> None:
         fx, _, _, below, fy, _, *last_row = entries
         if below != 0 or last_row != [0, 0, 1]:
             hint = "; this one looks transposed" if entries[2] == entries[5] == 0 else ""
-            raise ValueError(f"intrinsics must be [[fx, s, cx], [0, fy, cy], [0, 0, 1]]{hint}")
+            raise InputError(f"intrinsics must be [[fx, s, cx], [0, fy, cy], [0, 0, 1]]{hint}")
         if not (fx > 0 and fy > 0 and abs(sum(entries)) < float("inf")):
-            raise ValueError(f"intrinsics must be finite with fx, fy > 0, got fx={fx}, fy={fy}")
+            raise InputError(f"intrinsics must be finite with fx, fy > 0, got fx={fx}, fy={fy}")

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from pointops.io import encode_png
-from pointops.models.pictures import of_linear
-from pointops.models.render import render
+from pointops.models.data.render import render
+from pointops.models.display.pictures import of_linear
 
 SEED = 2_000_000_008  # among the test seeds, so training never sees it
 

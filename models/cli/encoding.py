@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from pointops.io import encode_ply_parts
-from pointops.models import Decomposition, pictures
-from pointops.models.stream import SMALL_CHUNK
+from pointops.models import Decomposition
+from pointops.models.base.chunks import SMALL_CHUNK
+from pointops.models.display import pictures
 
 
 def encode_array(values: np.ndarray) -> list[bytes | memoryview]:

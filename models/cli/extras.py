@@ -1,6 +1,8 @@
 import contextlib
 from collections.abc import Iterator
 
+from pointops import InputError
+
 
 @contextlib.contextmanager
 def needs_extra(name: str) -> Iterator[None]:
@@ -8,4 +10,4 @@ def needs_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ValueError(f'this command needs {error.name}: pip install ".[{name}]"') from error
+        raise InputError(f'this command needs {error.name}: pip install ".[{name}]"') from error

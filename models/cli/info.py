@@ -4,7 +4,7 @@ import torch
 from typer import Exit, Option
 
 from pointops import __version__, backend
-from pointops.models.checkpoint import SHIPPED
+from pointops.models.networks.checkpoint import SHIPPED
 from pointops.self_test import self_test
 
 

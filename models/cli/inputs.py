@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from typer import Option
 
-from pointops import io, models
-from pointops.models import pictures
-from pointops.models.checkpoint import Model
+from pointops import InputError, io, models
 from pointops.models.cli import options
 from pointops.models.cli.extras import needs_extra
 from pointops.models.cli.quiet import quietly
+from pointops.models.display import pictures
+from pointops.models.inputs.scan import Columns
 from pointops.models.monocular import DEFAULT_MODEL, estimate_depth, load_estimator
-from pointops.models.network import choose_network, model_for, point_model, preparation_of
-from pointops.models.scan import Columns
+from pointops.models.networks.checkpoint import Model
+from pointops.models.networks.choice import choose_network, model_for, point_model, preparation_of
 
 Data = io.FrameData | io.CloudData
 _HUGE_FILE = 1 << 28  # bytes; its results take about four times as many
@@ -69,7 +69,7 @@ def for_source(settings: Settings, source: Path) -> Settings:
 
 def require_geometry(source: Path, settings: Settings) -> None:
     if not _has_geometry(source, settings):
-        raise ValueError(f"{source}: give either --depth or --estimate-depth")
+        raise InputError(f"{source}: give either --depth or --estimate-depth")
 
 
 def _has_geometry(source: Path, settings: Settings) -> bool:
@@ -82,7 +82,7 @@ def load_networks(settings: Settings, for_points: bool = False) -> Model:
     if for_points or not isinstance(network, models.TLPNet):
         preparation_of(point_model(network))
     elif settings.depth or settings.estimate_depth:
-        raise ValueError(f"{settings.model} uses no depth; leave out --depth and --estimate-depth")
+        raise InputError(f"{settings.model} uses no depth; leave out --depth and --estimate-depth")
     if settings.estimate_depth:
         with needs_extra("depth"):
             load_estimator(settings.depth_model, device)
@@ -98,17 +98,17 @@ def read_cloud(source: Path, viewpoint: str | None, columns: int | None) -> io.C
 def read(source: Path, settings: Settings) -> Data:
     if is_cloud(source):
         if settings.depth or settings.intrinsics or settings.estimate_depth:
-            raise ValueError(f"{source} is a cloud, which takes neither depth nor intrinsics")
+            raise InputError(f"{source} is a cloud, which takes neither depth nor intrinsics")
         cloud = read_cloud(source, settings.viewpoint, settings.columns)
         if cloud.rgb is None:
-            raise ValueError(f"{source}: has no colours; `pointops normals` needs only positions")
+            raise InputError(f"{source}: has no colours; `pointops normals` needs only positions")
         return cloud
     if settings.depth and settings.estimate_depth:
-        raise ValueError(f"{source}: give --depth or --estimate-depth, not both")
+        raise InputError(f"{source}: give --depth or --estimate-depth, not both")
     if settings.intrinsics and not _has_geometry(source, settings):
-        raise ValueError(f"{source}: --intrinsics goes with --depth or --estimate-depth")
+        raise InputError(f"{source}: --intrinsics goes with --depth or --estimate-depth")
     if settings.depth_kind and not settings.depth:
-        raise ValueError(f"{source}: --depth-kind goes with --depth")
+        raise InputError(f"{source}: --depth-kind goes with --depth")
     with quietly(source):
         return io.read_frame(
             source,

@@ -6,13 +6,13 @@ from typer import Argument, Option
 
 import pointops
 from pointops.io import encode_ply, write_atomically
-from pointops.models import pictures
-from pointops.models.arguments import as_tensor
+from pointops.models.base.arguments import as_tensor
+from pointops.models.base.chunks import LARGE_CHUNK
 from pointops.models.cli import inputs, options, summary
 from pointops.models.cli.targets import require_new_file
 from pointops.models.cli.waiting import killed_by_ctrl_c
-from pointops.models.network import resolve_device
-from pointops.models.stream import LARGE_CHUNK
+from pointops.models.display import pictures
+from pointops.models.networks.choice import resolve_device
 
 
 def normals(

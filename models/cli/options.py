@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from pointops import InputError
+
 ModelOption = Annotated[str, Option(help="A shipped model's name, or a checkpoint.")]
 DeviceOption = Annotated[
     str | None, Option(help="cpu, cuda or cuda:N. By default a GPU, if one is usable.")
@@ -33,7 +35,7 @@ def parse_triple(text: str | None, option: str) -> list[float] | None:
     try:
         x, y, z = map(float, text.split(","))
     except ValueError:
-        raise ValueError(f"{option} takes three numbers, as in 1,-2,0.5; got {text!r}") from None
+        raise InputError(f"{option} takes three numbers, as in 1,-2,0.5; got {text!r}") from None
     return [x, y, z]
 
 

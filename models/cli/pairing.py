@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from pointops import InputError
 from pointops.io import CLOUD_SUFFIXES
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".pgm", ".ppm"}
@@ -26,7 +27,7 @@ def find_pairs(sources: Path, depths: Path | None) -> list[Pair]:
     """Files pair up by name without the extension or, failing that, by the last number in it."""
     found, depth_files = _files(sources), _files(depths) if depths else []
     if {path.resolve() for path in found} & {path.resolve() for path in depth_files}:
-        raise ValueError(
+        raise InputError(
             "the images and --depth name the same files; tell them apart with quoted patterns, "
             "as in 'frames/color_*.jpg' --depth 'frames/depth_*.png'"
         )
@@ -37,7 +38,7 @@ def find_pairs(sources: Path, depths: Path | None) -> list[Pair]:
     numbers = Counter(map(_last_number, found))
     stems = Counter(path.stem.casefold() for path in found)
     if twice := [name for name, n in Counter(p.name.casefold() for p in found).items() if n > 1]:
-        raise ValueError(
+        raise InputError(
             f"{sources}: several files are called {twice[0]}; run each folder by itself"
         )
     pairs = []
@@ -51,11 +52,11 @@ def find_pairs(sources: Path, depths: Path | None) -> list[Pair]:
 
 def _files(where: Path) -> list[Path]:
     if not is_many(where):
-        raise ValueError(f"{where}: no such folder; with many images, --depth is a folder too")
+        raise InputError(f"{where}: no such folder; with many images, --depth is a folder too")
     paths = where.iterdir() if where.is_dir() else map(Path, glob.glob(str(where)))
     found = sorted(p for p in paths if p.suffix.lower() in _SUFFIXES and not p.name.startswith("."))
     if not found:
-        raise ValueError(f"{where}: no images or clouds found")
+        raise InputError(f"{where}: no images or clouds found")
     return found
 
 

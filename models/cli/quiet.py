@@ -6,6 +6,8 @@ import re
 import tempfile
 from collections.abc import Iterator
 
+from pointops import InputError
+
 
 @contextlib.contextmanager
 def quietly(image: object) -> Iterator[None]:
@@ -18,4 +20,4 @@ def quietly(image: object) -> Iterator[None]:
             os.dup2(standard_error.fileno(), 2)
         messages.seek(0)
         if re.search(rb"Corrupt JPEG data: (premature|bad|found)", messages.read()):
-            raise ValueError(f"{image}: damaged JPEG data")
+            raise InputError(f"{image}: damaged JPEG data")

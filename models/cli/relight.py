@@ -8,15 +8,15 @@ import numpy as np
 import PIL.Image
 from typer import Argument, Option
 
-from pointops import models
+from pointops import InputError, models
 from pointops.io import encode_png, write_atomically
-from pointops.models import pictures
 from pointops.models.cli import inputs, summary
 from pointops.models.cli.encoding import encode_layer
 from pointops.models.cli.options import OverwriteOption, parse_triple, with_options_of
 from pointops.models.cli.targets import require_new_file
 from pointops.models.cli.waiting import progress_bar
-from pointops.models.relighting import grey_sphere
+from pointops.models.display import pictures
+from pointops.models.pipeline.relighting import grey_sphere
 
 _SWEEP_FRAMES, _FRAME_MILLISECONDS = 36, 80
 _SWEEP_SIDE = 960  # an animation is held in memory
@@ -45,9 +45,9 @@ def relight(
 ) -> None:
     """Show a frame or a cloud under a new light."""
     if sweep + bool(direction) + bool(position) != 1:
-        raise ValueError("give one of --direction, --position and --sweep")
+        raise InputError("give one of --direction, --position and --sweep")
     if sweep and inputs.is_cloud(source):
-        raise ValueError("--sweep needs a frame; to move the light on a cloud, use `pointops view`")
+        raise InputError("--sweep needs a frame; to move the light on a cloud, use `pointops view`")
     kinds = (".ply",) if inputs.is_cloud(source) else (".png", ".ply")
     files = [source, settings.depth, settings.intrinsics, settings.model]
     require_new_file(out, (".gif", ".webp") if sweep else kinds, files, overwrite)

@@ -4,9 +4,10 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
+from pointops import InputError
 from pointops.io import encode_png, write_atomically
-from pointops.models import pictures
 from pointops.models.cli.extras import needs_extra
+from pointops.models.display import pictures
 
 _SHOWN = 8
 _MOST_RAYS = 50_000_000  # of one scene; they are cast together, and take 6 GB
@@ -29,12 +30,12 @@ def render(
     from rich.progress import track  # slow to import
 
     with needs_extra("train"):
-        from pointops.models.render import render as render_scene
+        from pointops.models.data.render import render as render_scene
 
     if width * height * rays > _MOST_RAYS:
-        raise ValueError(f"width x height x rays can be at most {_MOST_RAYS:,}")
+        raise InputError(f"width x height x rays can be at most {_MOST_RAYS:,}")
     if out.exists() and any(out.iterdir()):
-        raise ValueError(f"{out} is not empty; choose another --out")
+        raise InputError(f"{out} is not empty; choose another --out")
     out.mkdir(parents=True, exist_ok=True)
     panels = []
     for number in track(range(seed, seed + count), "Rendering", transient=True):

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from pointops import InputError
 from pointops.io import encode_png, write_atomically
-from pointops.models import Decomposition, TLPNet, pictures
-from pointops.models.checkpoint import SHIPPED, Model
+from pointops.models import Decomposition, TLPNet
 from pointops.models.cli.encoding import encode_array, encode_layer
 from pointops.models.cli.inputs import (
     Data,
@@ -27,6 +27,8 @@ from pointops.models.cli.inputs import (
     require_geometry,
 )
 from pointops.models.cli.targets import refuse_to_replace
+from pointops.models.display import pictures
+from pointops.models.networks.checkpoint import SHIPPED, Model
 
 
 class Format(StrEnum):
@@ -49,7 +51,7 @@ class ResultFolder:
         self._is_huge = is_huge(source)
         self._format = kind or (Format.ply if is_cloud(source) else Format.png)
         if is_cloud(source) and self._format is Format.png:
-            raise ValueError(f"{source} is a cloud, so its --format is ply or npy")
+            raise InputError(f"{source} is a cloud, so its --format is ply or npy")
         is_flat = isinstance(network, TLPNet)
         if not is_flat or self._format is Format.ply:  # those need positions
             require_geometry(source, settings)
@@ -82,7 +84,7 @@ class ResultFolder:
     def require_free(self, overwrite: bool) -> None:
         earlier = self._earlier()
         if earlier and not overwrite and earlier["sha256"] != self._record["sha256"]:
-            raise ValueError(
+            raise InputError(
                 f"{self.folder} holds the result of another input ({earlier['input']!r} as it was "
                 "then); choose another --out, or add --overwrite"
             )
@@ -90,7 +92,7 @@ class ResultFolder:
         for name in sorted({*self.names, _RECORD, *owned}):
             refuse_to_replace(self.folder / name, self._inputs)
             if name not in owned and os.path.lexists(self.folder / name):
-                raise ValueError(
+                raise InputError(
                     f"{self.folder / name} is not an earlier result; choose another --out"
                 )
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from pointops import backend
+from pointops import InputError, backend
 from pointops.models.cli import inputs
 from pointops.models.cli.errors import message_of
 from pointops.models.cli.pairing import Pair
@@ -37,7 +37,7 @@ def decompose_all(
 
         def read(pair: Pair) -> tuple[ResultFolder, inputs.Data] | None:
             if settings.depth and len(pair.depths) != 1:
-                raise ValueError(f"{len(pair.depths) or 'no'} depth files match its name")
+                raise InputError(f"{len(pair.depths) or 'no'} depth files match its name")
             own, network = chosen[pair.source], networks[chosen[pair.source]]
             own = dataclasses.replace(own, depth=pair.depths[0] if pair.depths else None)
             folder = ResultFolder(out / pair.name, pair.source, own, kind, network)
@@ -83,7 +83,7 @@ def decompose_all(
             finish(writing)
         print(f"{counts['done']} written to {out}, {counts['skipped']} already there")
     if counts["failed"]:
-        raise ValueError(f"{counts['failed']} of {len(pairs)} inputs failed")
+        raise InputError(f"{counts['failed']} of {len(pairs)} inputs failed")
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import numpy as np
 
 from pointops import io
 from pointops.models.cli.inputs import Data, Settings, is_srgb
-from pointops.models.frame import default_intrinsics
+from pointops.models.inputs.frame import default_intrinsics
 
 
 def describe(data: Data, settings: Settings, valid: np.ndarray) -> list[str]:

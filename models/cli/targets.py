@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pointops import InputError
+
 
 def refuse_to_replace(target: Path, inputs: list[Any]) -> None:
     if target.exists() and any(p and os.path.exists(p) and target.samefile(p) for p in inputs):
-        raise ValueError(f"{target} is an input and would be replaced; choose another --out")
+        raise InputError(f"{target} is an input and would be replaced; choose another --out")
 
 
 def require_new_file(
@@ -15,8 +17,8 @@ def require_new_file(
 ) -> None:
     """For the commands that write one file."""
     if target.suffix.lower() not in suffixes:
-        raise ValueError(f"--out must end in {' or '.join(suffixes)}, got {target}")
+        raise InputError(f"--out must end in {' or '.join(suffixes)}, got {target}")
     refuse_to_replace(target, inputs)
     if os.path.lexists(target) and not overwrite:
-        raise ValueError(f"{target} exists; choose another --out, or add --overwrite")
+        raise InputError(f"{target} exists; choose another --out, or add --overwrite")
     target.parent.mkdir(parents=True, exist_ok=True)

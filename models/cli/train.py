@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from pointops import InputError
 from pointops.models.cli.extras import needs_extra
 
 
@@ -22,7 +23,7 @@ def train(
 ) -> None:
     """Train a model. Use torchrun for several processes."""
     if resume and overwrite:
-        raise ValueError("choose one of --resume and --overwrite")
+        raise InputError("choose one of --resume and --overwrite")
     with needs_extra("train"):
         from pointops.models.training import train_run
 

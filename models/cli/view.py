@@ -22,7 +22,7 @@ def view(
     import webbrowser
 
     with needs_extra("view"):
-        from pointops.models.viewer import Viewer
+        from pointops.models.display.viewer import Viewer
 
     network = inputs.load_networks(settings, for_points=True)
     inputs.require_geometry(source, settings)

@@ -4,7 +4,7 @@ import contextlib
 import signal
 from collections.abc import Iterator
 
-from pointops.models.stream import LARGE_CHUNK, Progress
+from pointops.models.base.chunks import LARGE_CHUNK, Progress
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from pointops import InputError
 from pointops.models.data import folder, mit, shapenet, sintel
 from pointops.models.data.example import Source, Split
 
@@ -16,7 +17,7 @@ def sources_on_disk(
     color_space: str | None = None,
 ) -> list[Source]:
     if root is None or not root.is_dir():
-        raise ValueError(
+        raise InputError(
             f"the {dataset} data set needs a data folder" + (f"; {root} is none" if root else "")
         )
     readers: dict[str, Callable[[Path, Split], list[Source]]] = {
@@ -27,4 +28,4 @@ def sources_on_disk(
     }
     if found := readers[dataset](root, split):
         return found
-    raise ValueError(f"{root}: no {split} frames in the layout of the {dataset} data set")
+    raise InputError(f"{root}: no {split} frames in the layout of the {dataset} data set")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import pointops.io
-from pointops.models.pictures import unit_scaled
+from pointops.models.display.pictures import unit_scaled
 
 Split = Literal["train", "validation", "test"]
 

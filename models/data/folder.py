@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pointops import InputError
 from pointops.io import read_depth, read_image, read_intrinsics
 from pointops.models.data.example import Example, Source, Split, decode_srgb, hold_out
-from pointops.models.pictures import unit_scaled
+from pointops.models.display.pictures import unit_scaled
 
 _PARTS = ("image", "depth", "albedo", "shading", "light", "mask", "intrinsics")
 
@@ -28,9 +29,9 @@ def _frames(root: Path, color_space: str | None) -> list[Source]:
         for path in sorted(folder.iterdir()):
             part = path.stem.lower()
             if part in _PARTS and files.setdefault(part, path) != path:
-                raise ValueError(f"{folder} has both {files[part].name} and {path.name}")
+                raise InputError(f"{folder} has both {files[part].name} and {path.name}")
         if missing := [part for part in ("image", "albedo") if part not in files]:
-            raise ValueError(f"{folder} has no {missing[0]} file")
+            raise InputError(f"{folder} has no {missing[0]} file")
         found.append(Source(folder.name, tuple(files.values()), partial(_read, files, color_space)))
     return found
 
@@ -61,7 +62,7 @@ def _read_colors(path: Path, color_space: str | None) -> np.ndarray:
     if stored.dtype.kind == "f":
         return stored
     if stored.dtype == np.uint16 and color_space is None:
-        raise ValueError(
+        raise InputError(
             f"{path.name} must be 8-bit, float, or 16-bit with color_space=srgb or linear"
         )
     values = unit_scaled(stored)

@@ -4,11 +4,11 @@ from functools import partial
 from pathlib import Path
 
 from pointops.models.data.example import Example, Source, Split
-from pointops.models.render import render
-from pointops.models.render.assets import find_assets
+from pointops.models.data.render import render
+from pointops.models.data.render.assets import find_assets
 
 _FIRST_SEED = {"train": 0, "validation": 10**9, "test": 2 * 10**9}
-_RENDERER = (Path(__file__), *sorted((Path(__file__).parents[1] / "render").glob("*.py")))
+_RENDERER = (Path(__file__), *sorted((Path(__file__).parent / "render").glob("*.py")))
 
 
 def sources(count: int, split: Split, assets: Path | None = None) -> list[Source]:

@@ -4,6 +4,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+from pointops import InputError
 from pointops.io import read_depth, read_intrinsics
 from pointops.models.data.example import Example, Source, Split, hold_out, read_srgb
 
@@ -29,7 +30,7 @@ def sources(root: Path, split: Split, frame_list: Path | None = None) -> list[So
         source for scene in sorted(train_scenes + test_scenes) for source in _scene(root, scene)
     ]
     if not listed or (missing := listed - {source.name for source in frames}):
-        raise ValueError(
+        raise InputError(
             f"{frame_list}: {f'{min(missing)} is not in {root}' if listed else 'names no frame'}"
         )
     chosen = [source for source in frames if (source.name in listed) != (split == "test")]
@@ -40,7 +41,7 @@ def _scene(root: Path, scene: str) -> list[Source]:
     images = sorted((root / "clean_noshadingtextures" / scene).glob("*.png"))
     shadings = sorted((root / "shading" / scene).glob("*.png"))  # numbered differently
     if not images or len(images) != len(shadings):
-        raise ValueError(
+        raise InputError(
             f"{root}: {scene} has {len(images)} frames in clean_noshadingtextures "
             f"and {len(shadings)} in shading"
         )

@@ -10,15 +10,16 @@ from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
+from pointops import InputError
 from pointops.io import encode_png, write_atomically
-from pointops.models import pictures
 from pointops.models.data.example import Example, Source
-from pointops.models.decomposition import decompose
+from pointops.models.display import pictures
 from pointops.models.evaluation import metrics
 from pointops.models.evaluation.scoring import BASELINES, Scores, overall, protocol_of, score
 from pointops.models.evaluation.stress import DEPTH_FAULTS, THINNINGS
-from pointops.models.network import choose_network
-from pointops.models.tlpnet import TLPNet
+from pointops.models.networks.choice import choose_network
+from pointops.models.networks.tlpnet import TLPNet
+from pointops.models.pipeline.decomposition import decompose
 
 _SHOWN_FRAMES = 12  # the JSON has them all
 _LABELS = ("image", "albedo", "true albedo", "shading", "true shading")
@@ -56,8 +57,8 @@ def evaluate(
                 worse = change(example)
                 first, second, _ = predict(worse)
                 scores[name][source.name] = score(protocol, worse, (first, second))
-        except ValueError as error:
-            raise ValueError(f"sample {source.name}: {error}") from None
+        except InputError as error:
+            raise InputError(f"sample {source.name}: {error}") from None
         if example.light is not None and light is not None:
             light_errors[source.name] = metrics.mean_angle(example.light, light, example.mask)
         for name, baseline in BASELINES.items():

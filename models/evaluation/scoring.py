@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pointops import InputError
 from pointops.models.data.example import Example
+from pointops.models.display.pictures import encode_srgb
 from pointops.models.evaluation import metrics
-from pointops.models.pictures import encode_srgb
 
 LAYERS = ("albedo", "shading")
 Layers = tuple[np.ndarray, np.ndarray]  # albedo and shading
@@ -41,7 +42,7 @@ def protocol_of(dataset: str) -> Protocol:
 
 def score(protocol: Protocol, example: Example, predicted: Layers) -> Scores:
     if example.shading is None:
-        raise ValueError("it has no true shading")
+        raise InputError("it has no true shading")
     pairs = []
     for truth, prediction in zip((example.albedo, example.shading), predicted, strict=True):
         truth, prediction = (

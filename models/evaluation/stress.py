@@ -8,7 +8,7 @@ import numpy as np
 
 from pointops import scale_intrinsics
 from pointops.models.data.example import Example
-from pointops.models.frame import default_intrinsics
+from pointops.models.inputs.frame import default_intrinsics
 
 _HOLES_ACROSS = 16
 

@@ -13,6 +13,7 @@ from rich.progress import track
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from pointops import InputError
 from pointops.io import write_atomically
 from pointops.models.data.example import Example, Source
 
@@ -50,7 +51,7 @@ class Cache:
             return safetensors.torch.load_file(self._paths[index])
         except (FileNotFoundError, safetensors.SafetensorError):  # someone tidied the cache
             if problem := self._store(index):
-                raise ValueError(problem) from None
+                raise InputError(problem) from None
             return safetensors.torch.load_file(self._paths[index])
 
     def name(self, index: int) -> str:
@@ -72,7 +73,7 @@ class Cache:
             problems, "Preparing frames", transient=True, disable=share > 0 or not missing
         ):
             if problem:
-                raise ValueError(problem)
+                raise InputError(problem)
 
     def _store(self, index: int) -> str:
         """Returns a message instead of raising, which a worker would bury in a traceback."""

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from accelerate.utils import send_to_device
 
-from pointops.models import pictures
-from pointops.models.checkpoint import PointModel, save
 from pointops.models.data.example import Example, Split
-from pointops.models.preparation import Preparation
+from pointops.models.display import pictures
+from pointops.models.inputs.preparation import Preparation
+from pointops.models.networks.checkpoint import PointModel, save
 from pointops.models.training import clouds
 from pointops.models.training.batches import Batch, draw_batch, pack
 from pointops.models.training.cache import Cache

@@ -9,8 +9,8 @@ from torch import Tensor
 
 import pointops
 from pointops.models.data.example import Example
-from pointops.models.frame import as_frame
-from pointops.models.preparation import Preparation, prepare_frame
+from pointops.models.inputs.frame import as_frame
+from pointops.models.inputs.preparation import Preparation, prepare_frame
 from pointops.models.training.labels import albedo_and_shading, checked_rows
 
 XYZ, COLOR, NORMAL, ALBEDO, SHADING, LIGHT = range(6)

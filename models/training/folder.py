@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from pointops import InputError
 from pointops.io import write_atomically
 from pointops.models.training.recipe import Recipe, make_recipe
 
@@ -40,7 +41,7 @@ class RunFolder:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
             file.close()
-            raise ValueError(f"{self.path} is in use by another run") from None
+            raise InputError(f"{self.path} is in use by another run") from None
         return file
 
     def start(self, recipe: Recipe, resume: bool) -> None:
@@ -63,9 +64,9 @@ class RunFolder:
         try:
             state = torch.load(self._state, map_location="cpu", weights_only=True)
         except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
-            raise ValueError(
+            raise InputError(
                 f"{self._state}: damaged; start a new run with init={self.last}"
             ) from error
         if state["version"] > _STATE_VERSION:
-            raise ValueError(f"{self._state} needs a newer pointops")
+            raise InputError(f"{self._state} needs a newer pointops")
         return state

@@ -8,13 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointops.models.appearance import is_lit
-from pointops.models.arguments import as_tensor
+from pointops.models.base.arguments import as_tensor
+from pointops.models.base.color import is_lit
+from pointops.models.base.resizing import bounding_box, resized, uncovered
+from pointops.models.base.statistics import sample_lit_rows
 from pointops.models.data.example import Example
-from pointops.models.preparation import exposed, exposure_gain
-from pointops.models.resizing import bounding_box, resized, uncovered
-from pointops.models.statistics import sample_lit_rows
-from pointops.models.tlpnet import ImagePreparation
+from pointops.models.inputs.preparation import exposed, exposure_gain
+from pointops.models.networks.tlpnet import ImagePreparation
 from pointops.models.training.augment import relevel, repaint
 from pointops.models.training.labels import albedo_and_shading, checked_rows
 from pointops.models.training.recipe import Recipe

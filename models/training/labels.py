@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pointops import InputError
+from pointops.models.base.statistics import brightness
 from pointops.models.data.example import Example
-from pointops.models.prediction import SHADING_LEVEL
-from pointops.models.statistics import brightness
+from pointops.models.networks.prediction import SHADING_LEVEL
 
 _BRIGHTEST = 1000.0  # fits the cache's float16
 
@@ -30,7 +31,7 @@ def checked_rows(values: np.ndarray, name: str, mask: Tensor) -> Tensor:
     """(H, W, 3) values as rows, zero outside the mask."""
     label = torch.tensor(np.ascontiguousarray(values), dtype=torch.float32)
     if label.shape != (*mask.shape, 3):
-        raise ValueError(f"{name} is {tuple(label.shape)} but the image is {(*mask.shape, 3)}")
+        raise InputError(f"{name} is {tuple(label.shape)} but the image is {(*mask.shape, 3)}")
     if not label[mask].isfinite().all():
-        raise ValueError(f"{name} holds NaN or infinity")
+        raise InputError(f"{name} holds NaN or infinity")
     return label.where(mask[..., None], 0).flatten(0, 1)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointops.models.local_net import PoIntNetLocal
+from pointops.models.networks.local.network import PoIntNetLocal
 from pointops.models.training import losses
 from pointops.models.training.batches import Batch
 from pointops.models.training.cloud_task import CloudTask

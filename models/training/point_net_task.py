@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointops.models.point_net import PoIntNet
-from pointops.models.prediction import SHADING_LEVEL
+from pointops.models.networks.point_net.network import PoIntNet
+from pointops.models.networks.prediction import SHADING_LEVEL
 from pointops.models.training import losses
 from pointops.models.training.batches import Batch
 from pointops.models.training.cloud_task import CloudTask

@@ -8,7 +8,8 @@ import pydantic
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from pointops.models.tlpnet import MOST_LEVELS, MULTIPLE
+from pointops import InputError
+from pointops.models.networks.tlpnet import MOST_LEVELS, MULTIPLE
 
 RECIPES = {path.stem: path for path in (Path(__file__).parent / "recipes").glob("*.toml")}
 
@@ -99,18 +100,18 @@ _UNUSED_BY = {
 def read_recipe_file(name_or_path: str) -> dict[str, Any]:
     path = RECIPES.get(name_or_path, Path(name_or_path))
     if not path.is_file():
-        raise ValueError(
+        raise InputError(
             f"{path}: no such file, and not a shipped recipe ({', '.join(sorted(RECIPES))})"
         )
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
 
 
 def make_recipe(values: dict[str, Any], overrides: list[str]) -> Recipe:
     if malformed := [override for override in overrides if "=" not in override]:
-        raise ValueError(f"an override must be KEY=VALUE, got {malformed[0]!r}")
+        raise InputError(f"an override must be KEY=VALUE, got {malformed[0]!r}")
     changes = {
         key: value or None for key, _, value in (override.partition("=") for override in overrides)
     }
@@ -122,11 +123,11 @@ def make_recipe(values: dict[str, Any], overrides: list[str]) -> Recipe:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         problem = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
-        raise ValueError(f"recipe: {first['loc'][0]}: {problem}") from None
+        raise InputError(f"recipe: {first['loc'][0]}: {problem}") from None
     for key in _UNUSED_BY[recipe.model]:
         if getattr(recipe, key) != Recipe.model_fields[key].default:
-            raise ValueError(f"recipe: {key}: {recipe.model} has no such setting")
+            raise InputError(f"recipe: {key}: {recipe.model} has no such setting")
     stages = {"shading_steps", "albedo_steps", "joint_steps", "steps"} - {*_UNUSED_BY[recipe.model]}
     if not any(getattr(recipe, key) for key in stages):
-        raise ValueError("recipe: every stage has 0 steps")
+        raise InputError("recipe: every stage has 0 steps")
     return recipe

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from accelerate import Accelerator, InitProcessGroupKwargs
 
-from pointops import backend
-from pointops.models.checkpoint import Model, load, save
+from pointops import InputError, backend
+from pointops.models.networks.checkpoint import Model, load, save
 from pointops.models.training.folder import RunFolder
 from pointops.models.training.loop import Loop
 from pointops.models.training.processes import together
@@ -37,7 +37,7 @@ def train_run(
     folder = RunFolder(out)
     stored = folder.stored_recipe() if resume else None
     if resume and not (stored or recipe_name or overrides):
-        raise ValueError(f"{out} has no run to resume")
+        raise InputError(f"{out} has no run to resume")
     values = (
         stored.model_dump()
         if stored and not recipe_name
@@ -53,7 +53,7 @@ def train_run(
             folder.start(recipe, resume=True)
             return recipe, load(folder.initial)
         if folder.has_weights() and not overwrite:
-            raise ValueError(
+            raise InputError(
                 f"{out} already holds a run; add --resume or --overwrite, or choose another --out"
             )
         find_sources(recipe, "train")  # a wrong path must not cost the run that is being replaced
@@ -79,7 +79,7 @@ def train_run(
 def _accelerator(recipe: Recipe) -> Accelerator:
     on_cpu = recipe.device == "cpu" or backend.default_device().type == "cpu"
     if on_cpu and recipe.precision == "float16":
-        raise ValueError("precision=float16 needs a GPU; use bfloat16")
+        raise InputError("precision=float16 needs a GPU; use bfloat16")
     group = InitProcessGroupKwargs(backend=None, timeout=_PATIENCE)
     return Accelerator(
         cpu=on_cpu, mixed_precision=_PRECISIONS[recipe.precision], kwargs_handlers=[group]
@@ -89,7 +89,7 @@ def _accelerator(recipe: Recipe) -> Accelerator:
 def _require_same(expected: Recipe, recipe: Recipe, whose: str) -> None:
     for key, value in expected:
         if key not in MAY_CHANGE_ON_RESUME and getattr(recipe, key) != value:
-            raise ValueError(
+            raise InputError(
                 f"{whose} {key}={value}, not {getattr(recipe, key)}; "
                 "to change a setting, start a new run from init=CHECKPOINT"
             )

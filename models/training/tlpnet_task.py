@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointops.models import pictures
-from pointops.models.checkpoint import save
-from pointops.models.prediction import SHADING_LEVEL
-from pointops.models.tlpnet import ImagePreparation, TLPNet
+from pointops.models.display import pictures
+from pointops.models.networks.checkpoint import save
+from pointops.models.networks.prediction import SHADING_LEVEL
+from pointops.models.networks.tlpnet import ImagePreparation, TLPNet
 from pointops.models.training import images, losses
 from pointops.models.training.recipe import Recipe
 from pointops.models.training.task import Stage

@@ -1,8 +1,8 @@
-"""Reading and writing files. Bad input raises a ValueError or OSError that names the file."""
+"""Reading and writing files. Bad input raises an InputError or OSError that names the file."""
 
 from pointops.io.atomic import write_atomically
 from pointops.io.clouds import CLOUD_SUFFIXES, CloudData, read_cloud
-from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative, measured
+from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative
 from pointops.io.frames import FrameData, read_frame
 from pointops.io.images import encode_png, read_depth, read_image
 from pointops.io.intrinsics import read_intrinsics
@@ -17,7 +17,6 @@ __all__ = [
     "encode_ply",
     "encode_ply_parts",
     "encode_png",
-    "measured",
     "read_cloud",
     "read_depth",
     "read_frame",

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pointops.errors import InputError
 from pointops.io import ply
 from pointops.io.faults import blamed_on
 
@@ -41,7 +42,7 @@ def read_cloud(
     is_ply = header.startswith(b"ply")
     claim = re.search(rb"(?m)^(?:element +vertex|POINTS) +(\d{1,30})", header)
     if not claim:
-        raise ValueError(f"{path}: damaged, or not a PLY or PCD file")
+        raise InputError(f"{path}: damaged, or not a PLY or PCD file")
     count = int(claim[1])
     _require_plausible(path, count, _LZF_RATIO if b"DATA binary_compressed" in header else 1)
     with blamed_on(path, "damaged, cut short or without x, y, z"):
@@ -49,28 +50,28 @@ def read_cloud(
             _read_ply(path, header, mapped) if is_ply else _read_pcd(path, b"DATA ascii" in header)
         )
     if cloud.xyz.shape != (count, 3):
-        raise ValueError(f"{path}: cut short, with {len(cloud.xyz):,} of its {count:,} points")
+        raise InputError(f"{path}: cut short, with {len(cloud.xyz):,} of its {count:,} points")
     return cloud
 
 
 def _require_plausible(path: Path, count: int, compression: int) -> None:
     if count > MAX_POINTS:
-        raise ValueError(f"{path}: claims {count:,} points, above the limit of {MAX_POINTS:,}")
+        raise InputError(f"{path}: claims {count:,} points, above the limit of {MAX_POINTS:,}")
     if count == 0:
-        raise ValueError(f"{path}: has no points")
+        raise InputError(f"{path}: has no points")
     if 3 * count > compression * path.stat().st_size:
-        raise ValueError(f"{path}: cut short; it is too small for its {count:,} points")
+        raise InputError(f"{path}: cut short; it is too small for its {count:,} points")
 
 
 def _read_rows(path: Path, columns: int | None, mapped: bool) -> CloudData:
     if columns is None or columns < 3:
-        raise ValueError(
+        raise InputError(
             f"{path}: has no header; give its float32 values a point with --columns "
             "(4 for KITTI, 6 for xyz and RGB)"
         )
     count, rest = divmod(path.stat().st_size, 4 * columns)
     if rest:
-        raise ValueError(f"{path}: cut short, or not rows of {columns} float32 values")
+        raise InputError(f"{path}: cut short, or not rows of {columns} float32 values")
     _require_plausible(path, count, 1)
     with path.open("rb") as file:
         rows = ply.read_records(file, np.dtype("<f4"), count * columns, mapped).reshape(-1, columns)

@@ -5,15 +5,13 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from pointops.depth import is_measured
+from pointops.errors import InputError
 from pointops.io.intrinsics import Camera
 
 DepthKind = Literal["depth", "disparity", "inverse", "relative"]
 DEPTH_RANGE = 4.0  # far over near: typical of a room
 _EDGE = 0.1  # a relative step in depth that interpolation must not bridge
-
-
-def measured(depth: np.ndarray) -> np.ndarray:
-    return (depth > 0) & (depth < (65535 if depth.dtype == np.uint16 else np.inf))
 
 
 def as_depth(
@@ -26,7 +24,7 @@ def as_depth(
     scale, offset = 1.0, 0.0
     if kind == "disparity" and camera and camera.stereo:
         scale, offset = camera.matrix[0, 0] * camera.stereo[0], camera.stereo[1]
-    return (scale / np.where(measured(values), values + np.float32(offset), np.inf)).astype("f4")
+    return (scale / np.where(is_measured(values), values + np.float32(offset), np.inf)).astype("f4")
 
 
 def depth_from_relative(inverse: np.ndarray, depth_range: float = DEPTH_RANGE) -> np.ndarray:
@@ -36,7 +34,7 @@ def depth_from_relative(inverse: np.ndarray, depth_range: float = DEPTH_RANGE) -
     as far away as the near end, which lies at 1.
     """
     if not 1 < depth_range < np.inf:
-        raise ValueError(f"the depth range must be above 1, got {depth_range}")
+        raise InputError(f"the depth range must be above 1, got {depth_range}")
     known = np.isfinite(inverse)
     far, near = np.quantile(inverse[known], [0.02, 0.98]) if known.any() else (0, 0)
     level = (inverse.astype(np.float32) - near) / (near - far if near > far else 1)
@@ -46,7 +44,7 @@ def depth_from_relative(inverse: np.ndarray, depth_range: float = DEPTH_RANGE) -
 
 def resized_depth(depth: np.ndarray, height: int, width: int) -> np.ndarray:
     """Linear in inverse depth, which keeps planes flat, but never across an edge or a hole."""
-    inverse = (1 / np.where(measured(depth), depth, np.inf)).astype(np.float32)
+    inverse = (1 / np.where(is_measured(depth), depth, np.inf)).astype(np.float32)
     nearest, linear = (
         cv2.resize(inverse, (width, height), interpolation=method)
         for method in (cv2.INTER_NEAREST_EXACT, cv2.INTER_LINEAR)

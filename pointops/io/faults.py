@@ -1,9 +1,7 @@
 import contextlib
 from collections.abc import Iterator
 
-
-class Declined(ValueError):
-    """Already names the file and the cause."""
+from pointops.errors import InputError
 
 
 @contextlib.contextmanager
@@ -11,7 +9,7 @@ def blamed_on(path: object, fault: str) -> Iterator[None]:
     """Around a library's reader, which may raise anything on a damaged file."""
     try:
         yield
-    except (Declined, MemoryError, ImportError):
+    except (InputError, MemoryError, ImportError):
         raise
     except Exception as error:
-        raise ValueError(f"{path}: {fault}") from error
+        raise InputError(f"{path}: {fault}") from error

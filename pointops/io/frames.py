@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pointops.camera import scale_intrinsics
-from pointops.io.depth_kinds import DEPTH_RANGE, DepthKind, as_depth, measured, resized_depth
+from pointops.depth import is_measured
+from pointops.errors import InputError
+from pointops.io.depth_kinds import DEPTH_RANGE, DepthKind, as_depth, resized_depth
 from pointops.io.images import Image, read_depth, read_image
 from pointops.io.intrinsics import Camera, read_camera
 
@@ -49,15 +51,15 @@ def read_frame(
         values = as_depth(
             read_depth(depth, allow_8_bits=kind == "relative"), kind, camera, depth_range
         )
-        if not measured(values).any():
-            raise ValueError(f"{depth}: has no measured pixel")
+        if not is_measured(values).any():
+            raise InputError(f"{depth}: has no measured pixel")
 
     turn = photo.orientation
     if (aligned_to or _evident_alignment(image, photo, values, camera)) == "upright":
         photo, turn = _upright_image(photo), 1
     height, width = shape = photo.rgb.shape[:2]
     if values is not None and not _same_aspect(values.shape, shape):
-        raise ValueError(
+        raise InputError(
             f"{depth} is {values.shape[1]}x{values.shape[0]} but {image} is {width}x{height}; "
             "with another aspect ratio it cannot be aligned, so register the depth to the image"
         )
@@ -80,7 +82,7 @@ def _evident_kind(path: Path, camera: Camera | None) -> DepthKind:
         return "depth"
     if camera and camera.stereo and "depth" not in name:
         return "disparity"
-    raise ValueError(f"{path}: may hold depth or disparity; say which with --depth-kind")
+    raise InputError(f"{path}: may hold depth or disparity; say which with --depth-kind")
 
 
 def _evident_alignment(
@@ -97,7 +99,7 @@ def _evident_alignment(
             fits = [not camera.misfit(shape) for shape in (stored, stored[::-1])]
         if not all(fits):
             return "upright" if fits[1] else "stored"
-    raise ValueError(
+    raise InputError(
         f"{image} has an EXIF rotation; say whether depth and intrinsics go with its stored pixels "
         "(as from a sensor) or with the upright picture: --aligned-to stored or upright"
     )
@@ -120,7 +122,7 @@ def _fitted(
     if not (reason := camera.misfit(shape)):
         return camera.matrix
     if depth_shape is None or camera.misfit(depth_shape):
-        raise ValueError(f"{source}: {reason}")
+        raise InputError(f"{source}: {reason}")
     factors = shape[1] / depth_shape[1], shape[0] / depth_shape[0]
     return scale_intrinsics(camera.matrix, *factors).numpy()
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from pointops.depth import is_measured
+from pointops.errors import InputError
 from pointops.io.pixels import read_pixels
 
 
@@ -22,7 +24,7 @@ def read_image(path: str | os.PathLike[str]) -> Image:
     if values.dtype.kind == "f":
         values = values.astype(np.float32, copy=False)
     elif values.dtype not in (np.uint8, np.uint16):
-        raise ValueError(f"{path}: colour must be 8-bit, 16-bit or float, not {values.dtype}")
+        raise InputError(f"{path}: colour must be 8-bit, 16-bit or float, not {values.dtype}")
     has_alpha = values.shape[2] in (2, 4)
     mask = values[..., -1] > 0 if has_alpha and not (values[..., -1] > 0).all() else None
     rgb = values[..., :3] if values.shape[2] > 2 else np.repeat(values[..., :1], 3, 2)
@@ -36,17 +38,17 @@ def read_depth(path: str | os.PathLike[str], *, allow_8_bits: bool = False) -> n
     if values.shape[2] > 2 and not all(
         np.array_equal(values[..., 0], values[..., i], equal_nan=True) for i in (1, 2)
     ):
-        raise ValueError(
+        raise InputError(
             f"{path}: a colour picture, not depth; save raw depth as a 16-bit PNG or as floats"
         )
     depth = np.ascontiguousarray(values[..., 0])
     if depth.itemsize == 1 and not allow_8_bits:
-        raise ValueError(
+        raise InputError(
             f"{path}: 8-bit depth is a rescaled preview, which would distort the shape; save raw "
             "depth as a 16-bit PNG, or add --depth-kind relative if near is bright in it"
         )
-    if depth.dtype.kind in "ui" and depth.itemsize > 2:  # 16-bit data is often widened
-        depth = np.where(depth == 65535, 0, depth)
+    if depth.dtype.kind in "ui" and depth.itemsize > 2:  # as floats, its holes would not show
+        depth = np.where(is_measured(depth), depth, 0)
     return depth if depth.dtype == np.uint16 else depth.astype(np.float32)
 
 

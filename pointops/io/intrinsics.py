@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from pointops.camera import check_intrinsics
+from pointops.errors import InputError
 
 _OFF_CENTER = 0.09  # of a side; intrinsics for 3/4 or 5/4 of the size are off by 0.1 or more
 _LONGEST_FILE = 1 << 24
@@ -51,7 +52,7 @@ def read_intrinsics(
     """
     camera = read_camera(source)
     if shape and (reason := camera.misfit(shape)):
-        raise ValueError(f"{source}: {reason}")
+        raise InputError(f"{source}: {reason}")
     return camera.matrix
 
 
@@ -65,17 +66,17 @@ def read_camera(source: str | os.PathLike[str]) -> Camera:
         camera = _parse(data)
         check_intrinsics(torch.from_numpy(camera.matrix))
     except (ValueError, OverflowError, RecursionError) as error:
-        raise ValueError(f"{source}: {error}") from None
+        raise InputError(f"{source}: {error}") from None
     return camera
 
 
 def _parse(data: bytes) -> Camera:
     if data.startswith(b"PIEH"):  # then the 3x3 intrinsics and the 3x4 extrinsics as float64
         if len(data) != 4 + 8 * 21:
-            raise ValueError("damaged, or not a Sintel camera file")
+            raise InputError("damaged, or not a Sintel camera file")
         return Camera(np.frombuffer(data, "<f8", 9, offset=4).reshape(3, 3).copy())
     if b"\0" in data:
-        raise ValueError("not a text file in UTF-8")
+        raise InputError("not a text file in UTF-8")
     text = "\n".join(data.decode("utf-8-sig", "replace").splitlines())
     text = re.sub(r"(?m)(^|\s)(#|//).*|^%.*", "", text).strip()
     if "cam0" in text and "=" in text:
@@ -90,9 +91,9 @@ def _parse(data: bytes) -> Camera:
         return Camera(_matrix(_numbers(text)))
     cameras = {(c.matrix.tobytes(), c.shape): c for c in _cameras(_document(text), set())}
     if not cameras:
-        raise ValueError("found neither a camera matrix nor fx, fy, cx and cy in it")
+        raise InputError("found neither a camera matrix nor fx, fy, cx and cy in it")
     if len(cameras) > 1:
-        raise ValueError(f"holds {len(cameras)} different cameras; give one as fx,fy,cx,cy")
+        raise InputError(f"holds {len(cameras)} different cameras; give one as fx,fy,cx,cy")
     return next(iter(cameras.values()))
 
 
@@ -105,7 +106,7 @@ def _document(text: str) -> Any:
     try:
         return yaml.load(text, yaml.BaseLoader)  # builds only strings, lists and dicts
     except yaml.YAMLError as error:
-        raise ValueError("damaged YAML: " + " ".join(str(error).split())[:120]) from None
+        raise InputError("damaged YAML: " + " ".join(str(error).split())[:120]) from None
 
 
 def _cameras(node: Any, visited: set[int]) -> Iterator[Camera]:
@@ -160,7 +161,7 @@ def _number(value: Any) -> float:
         return float(value)
     except (TypeError, ValueError):
         shown = repr(value[:20]) if isinstance(value, str) else f"a {type(value).__name__}"
-        raise ValueError(f"expected a number, found {shown}") from None
+        raise InputError(f"expected a number, found {shown}") from None
 
 
 def _matrix(numbers: list[float]) -> np.ndarray:
@@ -171,7 +172,7 @@ def _matrix(numbers: list[float]) -> np.ndarray:
     if len(numbers) == 16 and numbers[12:] == [0, 0, 0, 1]:
         return np.array(numbers).reshape(4, 4)[:3, :3].copy()
     if len(numbers) != 9:
-        raise ValueError(
+        raise InputError(
             f"expected a 3x3 matrix or fx,fy,cx,cy, with points as decimal marks; "
             f"found {len(numbers)} numbers"
         )

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pointops.io.faults import Declined, blamed_on
+from pointops.errors import InputError
+from pointops.io.faults import blamed_on
 
 MAX_PIXELS = 1 << 30  # OpenCV's own limit
 _EXIF_ORIENTATION = 274
@@ -38,13 +39,13 @@ def read_pixels(path: str | os.PathLike[str], is_depth: bool = False) -> Pixels:
     if start.startswith(_SINTEL):
         return Pixels(_read_dpt(path))
     if start[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
-        raise ValueError(f"{path}: HEIC is not supported; export it as JPEG or PNG")
+        raise InputError(f"{path}: HEIC is not supported; export it as JPEG or PNG")
     return _read_with_opencv(path)
 
 
 def _require_within_limit(path: object, pixels: int) -> None:
     if pixels > MAX_PIXELS:
-        raise Declined(f"{path}: its header claims more than the limit of {MAX_PIXELS:,} pixels")
+        raise InputError(f"{path}: its header claims more than the limit of {MAX_PIXELS:,} pixels")
 
 
 def _read_with_opencv(path: str | os.PathLike[str]) -> Pixels:
@@ -57,7 +58,7 @@ def _read_with_opencv(path: str | os.PathLike[str]) -> Pixels:
         _require_within_limit(path, 2 * MAX_PIXELS * ("CV_IO_MAX_IMAGE" in str(error)))
         values = None
     if values is None:
-        raise ValueError(f"{path}: damaged, or not a PNG, JPEG, TIFF, EXR, HDR, PFM or NPY image")
+        raise InputError(f"{path}: damaged, or not a PNG, JPEG, TIFF, EXR, HDR, PFM or NPY image")
     values = np.atleast_3d(values)
     if values.shape[2] > 2:
         values = values[..., [2, 1, 0, 3][: values.shape[2]]]
@@ -89,14 +90,14 @@ def _read_tiff(path: str | os.PathLike[str]) -> Pixels:
         )
         is_jpeg = kind == "YCBCR" and page.compression == tifffile.COMPRESSION.JPEG
         if not (kind in ("MINISBLACK", "RGB", "PALETTE") or is_jpeg) or page.samplesperpixel > 4:
-            raise Declined(
+            raise InputError(
                 f"{path}: has {page.samplesperpixel} {kind} channels; save it as RGB or grey"
             )
         if any(
             sum(part) > file.filehandle.size
             for part in zip(page.dataoffsets, page.databytecounts, strict=True)
         ):
-            raise Declined(f"{path}: cut short")
+            raise InputError(f"{path}: cut short")
         planes, _, height, width, _ = page.shaped
         values = (
             page.asarray()
@@ -123,7 +124,7 @@ def _read_exr(path: str | os.PathLike[str], is_depth: bool) -> np.ndarray:
     if len(names) != 1:
         names = list(channels) if len(channels) == 1 else [x for x in "RGBA" if x in channels]
     if len(names) not in (1, 3, 4):
-        raise ValueError(f"{path}: has the channels {', '.join(channels)}; save RGB, or just one")
+        raise InputError(f"{path}: has the channels {', '.join(channels)}; save RGB, or just one")
     return np.dstack([channels[name].pixels for name in names])
 
 
@@ -133,13 +134,13 @@ def _read_npy(path: str | os.PathLike[str]) -> np.ndarray:
     while values.ndim > 2 and values.shape[0] == 1 and (values.ndim > 3 or values.shape[2] > 4):
         values = values[0]
     if values.ndim not in (2, 3) or values.shape[2:] > (4,) or values.dtype.kind not in "buif":
-        raise ValueError(
+        raise InputError(
             f"{path}: expected numbers shaped (H, W) or (H, W, channels), "
             f"got {values.dtype} {values.shape}"
         )
     _require_within_limit(path, values.shape[0] * values.shape[1])
     if values.size == 0:
-        raise ValueError(f"{path}: has no pixels")
+        raise InputError(f"{path}: has no pixels")
     return np.atleast_3d(np.array(values, values.dtype.newbyteorder("=")))
 
 
@@ -148,5 +149,5 @@ def _read_dpt(path: str | os.PathLike[str]) -> np.ndarray:
     data = Path(path).read_bytes()
     width, height = (int.from_bytes(data[start : start + 4], "little") for start in (4, 8))
     if len(data) != 12 + 4 * width * height or len(data) == 12:
-        raise ValueError(f"{path}: damaged, or not a Sintel depth file")
+        raise InputError(f"{path}: damaged, or not a Sintel depth file")
     return np.frombuffer(data, "<f4", offset=12).reshape(height, width, 1)

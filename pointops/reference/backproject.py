@@ -5,6 +5,7 @@ from torch import Tensor
 
 from pointops.camera import check_intrinsics
 from pointops.color import decode_srgb
+from pointops.depth import is_measured
 
 
 def backproject(depth: Tensor, intrinsics: Tensor, *rest: Any) -> Tensor:
@@ -17,9 +18,8 @@ def points_of(
 ) -> Tensor:
     dtype = intrinsics.dtype
     matrix = intrinsics.to(depth.device)[..., None, None]
-    value = depth.to(dtype)
-    measured = (value > 0) & (value < (65535 if depth.dtype == torch.uint16 else torch.inf))
-    z = value.where(measured, 0) / depth_scale
+    measured = is_measured(depth)
+    z = depth.to(dtype).where(measured, 0) / depth_scale
     v, u = (torch.arange(size, dtype=dtype, device=depth.device) for size in depth.shape[1:])
     ray_y = (v[:, None] - matrix[:, 1, 2]) / matrix[:, 1, 1]
     ray_x = (u - matrix[:, 0, 2] - matrix[:, 0, 1] * ray_y) / matrix[:, 0, 0]

@@ -6,7 +6,8 @@ import torch
 
 from pointops import estimate_normals
 from pointops.io import encode_ply, read_cloud
-from pointops.models import decompose_cloud, stream
+from pointops.models import decompose_cloud
+from pointops.models.base import chunks as stream
 from pointops.models.cli import encoding, inputs, waiting
 from tests.examples import exit_of
 

@@ -4,7 +4,7 @@ import pytest
 
 from pointops.io import read_cloud, read_image
 from pointops.models import decompose, relight
-from pointops.models.pictures import to_srgb
+from pointops.models.display.pictures import to_srgb
 from tests.examples import exit_of
 
 FRAME = "relight rgb.png --depth depth.png"

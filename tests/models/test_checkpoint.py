@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from bench.published import Published
 from pointops.models import PoIntNet, Preparation, decompose, load, save
-from pointops.models.checkpoint import SHIPPED
+from pointops.models.networks.checkpoint import SHIPPED
 from tests.examples import assert_identical, with_trained_norms
 
 

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from pointops import backproject, decode_srgb, rgbd_to_cloud, use_reference
 from pointops.models import PoIntNet, decompose, decompose_cloud, load, prepare, relight
-from pointops.models.frame import default_intrinsics
+from pointops.models.inputs.frame import default_intrinsics
 from tests.examples import assert_identical, depth_frame
 
 

@@ -3,7 +3,8 @@ import torch
 from torch.testing import assert_close
 
 from pointops import use_reference
-from pointops.models import PoIntNet, decompose, load, local_net, prepare, save
+from pointops.models import PoIntNet, decompose, load, prepare, save
+from pointops.models.networks.local import network as local_net
 from tests.examples import assert_identical, sample_frame
 
 

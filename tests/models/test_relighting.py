@@ -4,7 +4,7 @@ import torch
 from torch.testing import assert_close
 
 from pointops.models import decompose, relight
-from pointops.models.relighting import grey_sphere
+from pointops.models.pipeline.relighting import grey_sphere
 from tests.examples import sample_frame
 
 

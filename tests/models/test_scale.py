@@ -15,8 +15,10 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
 import pointops
-from pointops.models import decompose, decompose_cloud, load, statistics, stream
-from pointops.models.pyramid import merged_cells
+from pointops.models import decompose, decompose_cloud, load
+from pointops.models.base import chunks as stream
+from pointops.models.base import statistics
+from pointops.models.base.cells import merged_cells
 from tests.examples import assert_identical, sample_frame
 
 MODELS = ["point-net", "point-net-local"]

@@ -8,11 +8,12 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from pointops import decode_srgb
-from pointops.models import TLPNet, decompose, decompose_cloud, load, photo, prepare, relight, save
-from pointops.models.preparation import exposure_gain
-from pointops.models.resizing import stretched
-from pointops.models.statistics import sample_rows
-from pointops.models.tlpnet import ImagePreparation
+from pointops.models import TLPNet, decompose, decompose_cloud, load, prepare, relight, save
+from pointops.models.base.resizing import stretched
+from pointops.models.base.statistics import sample_rows
+from pointops.models.inputs.preparation import exposure_gain
+from pointops.models.networks.tlpnet import ImagePreparation
+from pointops.models.networks.tlpnet import any_size as photo
 from tests.examples import assert_identical, sample_frame
 
 

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from bench.published import published_copy
 from pointops import use_reference
 from pointops.models import PoIntNet
-from pointops.models.authors_layout import from_authors_layout
+from pointops.models.networks.point_net.authors_layout import from_authors_layout
 from pointops.nn import PointNet, SharedMLP, SharedMLPMax
 from tests.examples import assert_identical, offsets_of, with_trained_norms
 from tests.nn.test_shared_mlp import pooled, surface, torch_stack

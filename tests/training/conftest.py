@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pointops.io import encode_png
-from pointops.models.pictures import to_srgb
+from pointops.models.display.pictures import to_srgb
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ pytest.importorskip("tensorboard")
 from pointops.io import encode_png, read_depth, read_image
 from pointops.models import Preparation, prepare
 from pointops.models.data import folder, mit, renders, shapenet, sintel
-from pointops.models.prediction import SHADING_LEVEL
+from pointops.models.networks.prediction import SHADING_LEVEL
 from pointops.models.training import clouds, losses
 from pointops.models.training.augment import rearranged, repainted
 from pointops.models.training.cache import Cache
@@ -120,7 +120,7 @@ def test_sintel_against_its_published_files(data):
 
 
 def test_renders_are_seeded_and_their_geometry_is_prepares():
-    render = pytest.importorskip("pointops.models.render").render
+    render = pytest.importorskip("pointops.models.data.render").render
     for first, second in zip(render(3), render(3), strict=True):
         np.testing.assert_array_equal(first, second)
     for seed in range(4):

@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from pointops.models import load
 from pointops.models.data import folder
 from pointops.models.evaluation.report import evaluate
-from pointops.models.prediction import SHADING_LEVEL
-from pointops.models.tlpnet import ImagePreparation
+from pointops.models.networks.prediction import SHADING_LEVEL
+from pointops.models.networks.tlpnet import ImagePreparation
 from pointops.models.training import images, losses, train_run
 from pointops.models.training.loop import Loop
 from pointops.models.training.recipe import make_recipe

@@ -1,0 +1,103 @@
+"""A local web page that shows a decomposition as a cloud. Needs the `view` extra."""
+
+import threading
+from typing import Any
+
+import numpy as np
+import torch
+import viser
+
+from pointops.models.display import pictures
+from pointops.models.networks.checkpoint import Model
+from pointops.models.pipeline.decomposition import Decomposition
+from pointops.models.pipeline.relighting import relight
+
+_MOST_POINTS = 320_000  # each move of the light sends their colours again
+_RELIT = "relit"
+
+
+class Viewer:
+    """The scene is in the camera's frame, centred, and scaled to a radius near 1."""
+
+    def __init__(self, result: Decomposition, image: np.ndarray, network: Model, port: int) -> None:
+        rows = result.valid.flatten().nonzero()[:, 0]
+        chosen = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
+        rows = rows[chosen[:_MOST_POINTS].sort().values.to(rows.device)]
+        albedo, shading, normals, light, points = (
+            x.reshape(-1, 3)[rows] for x in (*result[:2], *result.geometry())
+        )
+        is_frame, view = result.valid.dim() == 2, result.view
+        center = points.median(0).values
+        radius = (points - center).norm(dim=1).quantile(0.8).clamp(min=1e-30)
+        points, eye = (
+            ((x - center) / radius).to(view.dtype) @ view.T for x in (points, 0 * center)
+        )
+        self._cloud = Decomposition(
+            albedo, shading, normals @ view.T, light @ view.T, rows >= 0, points, view @ view.T
+        )
+        shown = self._cloud.cpu()
+        self._layers = {"image": image.reshape(-1, 3)[rows.cpu().numpy()]}
+        self._layers |= pictures.of_decomposition(shown)
+        self._white = pictures.white_level((shown.albedo * shown.shading).numpy())
+        self._network, self._painting = network, threading.Lock()
+
+        self._server = viser.ViserServer("127.0.0.1", port, label="pointops", verbose=False)
+        self.address = f"http://127.0.0.1:{self._server.get_port()}"
+        self._build(points.cpu().numpy(), tuple(eye.tolist()) if is_frame else (0.0, -1.0, -2.5))
+
+    def stop(self) -> None:
+        self._server.stop()
+
+    def _build(self, points: np.ndarray, eye: Any) -> None:
+        server, gui = self._server, self._server.gui
+        gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
+        server.scene.set_up_direction("-y")
+        server.initial_camera.position, server.initial_camera.look_at = eye, (0.0, 0.0, 0.0)
+        server.initial_camera.up = (0.0, -1.0, 0.0)
+        size = 2.8 / len(points) ** 0.5
+        self._points = server.scene.add_point_cloud(
+            "/cloud",
+            points,
+            self._layers["image"],
+            point_size=size,
+            precision="float32",
+        )
+        self._lamp = server.scene.add_transform_controls(
+            "/lamp",
+            scale=0.15,
+            disable_rotations=True,
+            depth_test=False,
+            position=tuple(0.3 * np.array(eye) - 0.1),
+        )
+        server.scene.add_icosphere("/lamp/bulb", radius=0.02, color=(255, 230, 120))
+        self._layer: Any = gui.add_dropdown("Show", [*self._layers, _RELIT])
+        self._color = gui.add_rgb("Light colour", (255, 255, 255))
+        self._strength = gui.add_slider("Strength", 0.0, 3.0, 0.05, 1.0)
+        point_size = gui.add_slider("Point size", 0.2, 5.0, 0.1, 1.0)
+        point_size.on_update(lambda _: setattr(self._points, "point_size", size * point_size.value))
+        self._layer.on_update(lambda _: self._paint())
+        for control in (self._lamp, self._color, self._strength):
+            control.on_update(self._show_relit)
+        self._wanted = 0
+
+    def _show_relit(self, _: object) -> None:
+        self._layer.value = _RELIT
+        self._paint()
+
+    def _paint(self) -> None:
+        """Events come faster than a cloud can be shaded, so only the latest is served."""
+        self._wanted = request = self._wanted + 1
+        with self._painting:
+            if request != self._wanted:
+                return
+            if self._layer.value != _RELIT:
+                self._points.colors = self._layers[self._layer.value]
+                return
+            linear = relight(
+                self._cloud,
+                position=self._lamp.position,
+                color=(np.array(self._color.value) / 255) ** 2.2,
+                strength=self._strength.value,
+                model=self._network,
+            )
+            self._points.colors = pictures.to_srgb(linear.cpu().numpy() / self._white)

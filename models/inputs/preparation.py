@@ -1,0 +1,87 @@
+"""The one path from a frame to a network's input, in training and in inference."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+import pointops
+from pointops.models.base.color import is_lit
+from pointops.models.base.planes import planes_of_image, transposed
+from pointops.models.base.statistics import brightness, sample_lit_rows, sample_rows, trimmed_mean
+from pointops.models.inputs.frame import Frame
+from pointops.models.inputs.surface import SurfaceSettings, recover_surface
+
+
+@dataclass(frozen=True)
+class Exposure:
+    brightness: float = 0.5  # mean linear colour
+    color_limit: float = 3.0
+
+
+@dataclass(frozen=True)
+class Preparation(SurfaceSettings, Exposure):
+    """What a network's inputs look like. Checkpoints record it."""
+
+    radius: float = 0.6  # typical distance from the cloud's centre
+    position_limit: float = 2.5
+    # Positions as x / z, y / z and half of log z, so that a voxel spans as many pixels far away as
+    # it does nearby. The radius then counts the first two alone.
+    perspective: bool = False
+
+
+class Prepared(NamedTuple):
+    """A row for each pixel, in the camera's frame."""
+
+    points: Tensor  # (N, 6) for the network, with NaN for xyz outside the mask
+    normals: Tensor
+    positions: Tensor  # xyz in the input's unit, or zero
+    gain: Tensor  # the factor on the linear colour
+    sample: Tensor  # rows spread evenly over the mask, where it is not black
+    valid: Tensor  # measured, and inside the mask; in the input's shape
+
+
+def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
+    raw = pointops.backproject(frame.depth, frame.intrinsics, frame.rgb, linearize=frame.is_srgb)
+    raw = planes_of_image(raw)
+    depth, color = raw[2], raw[3:]
+    mask = torch.ones_like(depth, dtype=torch.bool) if frame.mask is None else frame.mask
+    valid, sample = (depth > 0) & mask, sample_lit_rows(is_lit(color, 0, frame.is_srgb), mask)
+
+    gain = exposure_gain(color.flatten(1)[:, sample].T, settings)
+    color = exposed(color, gain, settings)
+    xyz, normals = recover_surface(depth, frame.intrinsics, color, mask, valid, settings)
+    xyz, normals, color = xyz.flatten(1), normals.flatten(1), color.flatten(1)
+    placed = Placement(xyz[:, sample_rows(mask.flatten())], settings, settings.perspective)(xyz)
+    points = transposed(torch.cat([placed, color]))
+    return Prepared(
+        points, transposed(normals), transposed(xyz.nan_to_num_(0)), gain, sample, valid
+    )
+
+
+def exposure_gain(colors: Tensor, settings: Exposure) -> Tensor:
+    """The factor that takes (N, 3) linear colours to the standard brightness."""
+    return settings.brightness / brightness(colors.clamp(min=0))
+
+
+def exposed(color: Tensor, gain: Tensor, settings: Exposure) -> Tensor:
+    return (color * gain).clamp_(0, settings.color_limit)
+
+
+class Placement:
+    """Centres and scales (3, N) positions, as a sample of them suggests."""
+
+    def __init__(self, sampled: Tensor, settings: Preparation, perspective: bool) -> None:
+        self._perspective, self._limit = perspective, settings.position_limit
+        sampled = self._projected(sampled)
+        self._center = trimmed_mean(sampled, 0.25, 0.75)[:, None]
+        distances = (sampled - self._center)[: 2 if perspective else 3].norm(dim=0)
+        self._scale = settings.radius / trimmed_mean(distances, 0, 0.9).clamp(min=1e-30)
+
+    def __call__(self, xyz: Tensor) -> Tensor:
+        placed = (self._projected(xyz) - self._center).mul_(self._scale)
+        return placed.clamp_(-self._limit, self._limit)
+
+    def _projected(self, xyz: Tensor) -> Tensor:
+        return torch.cat([xyz[:2] / xyz[2], xyz[2:].log() / 2]) if self._perspective else xyz

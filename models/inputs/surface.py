@@ -1,0 +1,93 @@
+"""From raw sensor depth to a smooth surface with a point and a normal at every pixel.
+
+The work is in inverse depth, where planes are flat and stereo noise is even. How hard it smooths
+follows the frame's own roughness, so rendered or scanned depth keeps its detail. Lengths are
+fractions of the image's longer side.
+"""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import pointops
+from pointops.models.base.planes import planes_of_image, unit_planes
+from pointops.models.base.statistics import median, sample_rows
+
+
+@dataclass(frozen=True)
+class SurfaceSettings:
+    k: int = 16  # neighbours per normal
+    depth_range: float = 64.0  # depth is clamped to this factor either side of its median
+    roughness_step: float = 8 / 640
+    depth_reach: float = 12 / 640  # the widest smoothing step, as wide as stereo's blotches
+    doubt_reach: float = 4 / 640
+    normal_reach: float = 16 / 640
+    edge_roughness: float = 8.0  # a bend of this many times the frame's median is an edge
+    noisy_roughness: float = 2.5  # a pixel that smoothing moves this far is half trusted
+    sensor_roughness: float = 0.004  # the relative roughness from which normals get the full blur
+    grazing_cosine: float = 0.3  # more oblique normals are mostly false pixels between two surfaces
+    guide_contrast: float = 0.5  # a step of this size in log colour stops the blur
+
+
+def recover_surface(
+    depth: Tensor,
+    intrinsics: Tensor,
+    color: Tensor,
+    mask: Tensor,
+    valid: Tensor,
+    settings: SurfaceSettings,
+) -> tuple[Tensor, Tensor]:
+    """(3, H, W) points, in the unit of `depth`, and unit normals. Outside `mask`: NaN and zero.
+
+    `depth` counts where `valid`, and (3, H, W) `color` is linear with a mean near 1/2.
+    """
+    size = max(depth.shape)
+    rows = sample_rows(valid.flatten())
+    typical = median(depth.flatten()[rows])
+    inverse = (typical / depth).clamp(1 / settings.depth_range, settings.depth_range)
+    raw = pointops.fill_holes(inverse[None], valid)[0].where(mask, torch.nan)
+    roughness = _roughness(raw, rows, max(round(size * settings.roughness_step), 1))
+    inverse = pointops.smooth_planes(
+        raw, settings.edge_roughness * roughness, _steps(size * settings.depth_reach)
+    )
+    xyz, normals = map(
+        planes_of_image, pointops.rgbd_to_cloud(1 / inverse, intrinsics, k=settings.k)
+    )
+
+    # Normals are doubtful in holes, at depth edges, in noisy patches and next to those. They are
+    # replaced from trusted ones, and the blur moves the seams onto the image's own edges.
+    from_camera = unit_planes(xyz)
+    facing = ((normals * from_camera).sum(0) / -settings.grazing_cosine).clamp_(0, 1)
+    strength = (roughness / settings.sensor_roughness).clamp(max=1).square()
+    noise = raw.sub_(inverse).div_(settings.noisy_roughness * roughness + 1e-12)
+    trust = facing.square_().div_(noise.square_().mul_(strength).add_(1)).where(valid, 0)
+    outside = torch.zeros_like(trust).where(mask, torch.nan)[None]
+    surroundings = pointops.guided_blur(trust[None], outside, _steps(size * settings.doubt_reach))
+    trust *= surroundings[0].square_().pow_(3)
+    normals = pointops.fill_holes(normals, trust).mul_(trust + 0.01)
+    guide = (color + 0.03).log_().div_(settings.guide_contrast).add_(outside)
+    normals = pointops.guided_blur(
+        normals, guide, _steps(size * settings.normal_reach), strength=strength
+    )
+    normals.sub_(from_camera, alpha=1e-9)  # decides where the frame defines no plane at all
+    return xyz.mul_(typical), unit_planes(normals).nan_to_num_(0)
+
+
+def _roughness(inverse: Tensor, rows: Tensor, step: int) -> Tensor:
+    """The median second difference at the sampled pixels, along rows and columns."""
+    padded = F.pad(inverse, (step,) * 4, value=torch.nan)
+    width = inverse.shape[1]
+    y, x = rows // width + step, rows % width + step
+    bends = torch.cat(
+        [padded[y, x - step] + padded[y, x + step], padded[y - step, x] + padded[y + step, x]]
+    )
+    return median((bends - 2 * padded[y, x].repeat(2)).abs()).nan_to_num(0)
+
+
+def _steps(reach: float) -> list[int]:
+    """Doubling steps up to `reach` pixels, and back down to smooth what the wide ones leave."""
+    widest = max(round(reach), 1)
+    rising = [2**level for level in range((widest - 1).bit_length())]
+    return [*rising, widest, *reversed(rising[:-1])]

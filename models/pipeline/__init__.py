@@ -1,0 +1,1 @@
+"""From a user's arrays to a result, with any network."""

@@ -1,0 +1,185 @@
+"""Splits an image, an RGB-D frame or a coloured cloud into albedo and shading."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from pointops import InputError
+from pointops.models.base.chunks import Chunk, Progress, Stream
+from pointops.models.base.statistics import brightness
+from pointops.models.inputs.frame import Frame, Photo, as_frame, as_photo
+from pointops.models.inputs.preparation import prepare_frame
+from pointops.models.inputs.scan import Columns, Scan, split_columns
+from pointops.models.networks.checkpoint import Model, PointModel
+from pointops.models.networks.choice import (
+    Device,
+    ModelChoice,
+    choose_network,
+    model_for,
+    point_model,
+    preparation_of,
+)
+from pointops.models.networks.inference import predict
+from pointops.models.networks.prediction import Prediction
+from pointops.models.networks.tlpnet import TLPNet
+from pointops.models.networks.tlpnet.any_size import split_photo
+
+_ALBEDO_LEVEL = 0.4  # no image tells albedo's own scale, so every result gets this mean
+
+
+class Decomposition(NamedTuple):
+    """(H, W, 3) layers of a frame, or (N, 3) ones of a cloud. They are zero outside the mask.
+
+    Colours are linear, and albedo x shading is on the input's scale. Positions and directions are
+    in the input's coordinates, which for a frame are the camera's: x right, y down, z forward.
+    An image alone has no normals, light or points, and `valid` is its mask.
+    """
+
+    albedo: Tensor
+    shading: Tensor
+    normals: Tensor | None  # unit
+    light: Tensor | None  # unit, toward the light
+    valid: Tensor  # (H, W) or (N,): where the position was measured
+    points: Tensor | None  # in the input's unit; a frame's are smoothed, with the holes filled
+    view: Tensor  # (3, 3): the rows are the camera's axes
+
+    def cpu(self) -> "Decomposition":
+        layers: list[Any] = [layer if layer is None else layer.cpu() for layer in self]
+        return Decomposition(*layers)
+
+    def geometry(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The normals, light and points, or an error if there are none."""
+        if self.normals is None or self.light is None or self.points is None:
+            raise InputError("this result is of an image alone; decompose it with depth instead")
+        return self.normals, self.light, self.points
+
+
+def decompose(
+    rgb: Any,
+    depth: Any = None,
+    intrinsics: Any = None,
+    *,
+    color_space: str | None = None,
+    mask: Any = None,
+    model: ModelChoice = "default",
+    device: Device = None,
+    progress: Progress | None = None,
+) -> Decomposition:
+    """Decomposes (H, W, 3) `rgb` with (H, W) `depth` in any unit. Arrays and tensors both work.
+
+    8-bit colour is sRGB; other types need `color_space`, "srgb" or "linear". Without `intrinsics`,
+    the focal length is half the longer side. `model` is a name, a path or a module in eval mode.
+    Without depth, the default is "tlpnet", which uses neither depth nor intrinsics.
+    `device` defaults to that of a module, or to a GPU if one is usable; the results are on it.
+    A point model calls `progress` with the name of each pass and the share of it that is done.
+    """
+    network, device = choose_network(model_for(model, depth is not None), device, rgb)
+    if isinstance(network, TLPNet):
+        return _split_image(as_photo(rgb, color_space, mask, device), network)
+    frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
+    return _split_frame(frame, network, Stream(frame.depth.numel(), device, progress))
+
+
+def decompose_cloud(
+    points: Any,
+    *,
+    color_space: str | None = None,
+    viewpoint: Any = None,
+    normals: Any = None,
+    model: ModelChoice = "default",
+    device: Device = None,
+    progress: Progress | None = None,
+    spill_to: str | os.PathLike[str] | None = None,
+    group: Any = None,
+) -> Decomposition:
+    """Decomposes (N, 6) rows of x, y, z, r, g, b, in any order and unit. They may be a memory map.
+
+    `color_space` is "srgb", for values from 0 to 1, or "linear". `viewpoint` is where the scanner
+    stood, by default the origin. Points there, or whose xyz is not finite, get zeros. `normals`
+    (N, 3), which should face it, replace estimated ones. With `spill_to`, a folder, the results are
+    CPU tensors in temporary files there. With a torch.distributed `group`, each process passes and
+    gets its own part of one cloud.
+    """
+    network, device = choose_network(model, device, points)
+    columns = points if isinstance(points, Columns) else split_columns(points, normals)
+    stream = Stream(len(columns.xyz), device, progress, group, spill_to)
+    with torch.autocast(device.type, enabled=False):  # a caller's would round the positions
+        return _split_cloud(columns, color_space, viewpoint, point_model(network), stream)
+
+
+def prepare(
+    rgb: Any,
+    depth: Any,
+    intrinsics: Any = None,
+    *,
+    color_space: str | None = None,
+    mask: Any = None,
+    model: ModelChoice = "default",
+    device: Device = None,
+) -> tuple[Tensor, Tensor]:
+    """The (H * W, 6) points and (H * W, 3) normals that `model` expects, in pixel order.
+
+    The arguments are those of `decompose`, but the device defaults to the depth's. Holes are
+    filled, depth is smoothed, and the result depends on neither the depth's unit nor the exposure.
+    """
+    network = model if isinstance(model, Model) else choose_network(model, "cpu", None)[0]
+    frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
+    return prepare_frame(frame, preparation_of(point_model(network)))[:2]
+
+
+@torch.no_grad()
+def _split_frame(frame: Frame, network: PointModel, stream: Stream) -> Decomposition:
+    if stream.progress:
+        stream.progress("Preparing", 0)
+    points, normals, positions, gain, sample, valid = prepare_frame(frame, preparation_of(network))
+    albedo, shading, light = predict(
+        network,
+        stream,
+        lambda chunk: (points[chunk], normals[chunk]),
+        lambda: Prediction(*(torch.empty_like(normals) for _ in range(3))),
+    )
+    _set_scales(albedo, shading, lambda layer: layer[sample], points[sample, 3:].sum() / gain)
+    layers = (x.unflatten(0, valid.shape) for x in (albedo, shading, normals, light, positions))
+    albedo, shading, normals, light, positions = layers
+    view = torch.eye(3, dtype=light.dtype, device=light.device)
+    return Decomposition(albedo, shading, normals, light, valid, positions, view)
+
+
+@torch.no_grad()
+def _split_cloud(
+    columns: Columns, color_space: str | None, viewpoint: Any, network: PointModel, stream: Stream
+) -> Decomposition:
+    scan = Scan(columns, color_space, viewpoint, preparation_of(network), stream)
+    total = scan.sampled(scan.color).sum() / scan.gain
+    albedo, shading, light = predict(
+        network,
+        stream,
+        scan.rows,
+        lambda: Prediction(scan.color, scan.placed, stream.new_layer(torch.float32, 3)),
+    )
+    _set_scales(albedo, shading, scan.sampled, total)
+    normals, view = scan.normals.to(light.dtype), scan.view.to(light)
+    for chunk in stream.chunks("Finishing", Chunk.SMALL):
+        normals[chunk], light[chunk] = normals[chunk] @ view, light[chunk] @ view
+    return Decomposition(albedo, shading, normals, light, scan.present, scan.points, view)
+
+
+@torch.no_grad()
+def _split_image(photo: Photo, network: TLPNet) -> Decomposition:
+    albedo, shading, sample, total = split_photo(photo, network)
+    _set_scales(albedo, shading, lambda layer: layer[sample], total)
+    albedo, shading = albedo.view(photo.rgb.shape), shading.view(photo.rgb.shape)
+    view = torch.eye(3, device=albedo.device)
+    return Decomposition(albedo, shading, None, None, photo.mask, None, view)
+
+
+def _set_scales(
+    albedo: Tensor, shading: Tensor, sampled: Callable[[Tensor], Tensor], total: Tensor
+) -> None:
+    """Brings albedo to its level, and a sample of albedo x shading to a sum of `total`."""
+    albedo *= (_ALBEDO_LEVEL / brightness(sampled(albedo))).to(albedo.device)
+    product = (sampled(albedo) * sampled(shading.clamp_(min=0))).sum()
+    shading *= (total / product.clamp(min=1e-12)).to(shading.device)

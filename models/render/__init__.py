@@ -1,5 +1,0 @@
-"""Random scenes with known albedo, shading and light. Needs the `train` extra (Open3D)."""
-
-from pointops.models.render.tracing import Render, render
-
-__all__ = ["Render", "render"]

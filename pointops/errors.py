@@ -1,0 +1,2 @@
+class InputError(ValueError):
+    """A file, setting or argument that its user can mend. The message says what is wrong."""
