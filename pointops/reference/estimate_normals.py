@@ -5,6 +5,8 @@ from pointops.arguments import Batch
 from pointops.reference.clouds import for_each_row
 from pointops.reference.knn import knn, neighbor_offsets
 
+_MATRICES_AT_ONCE = 8192  # cuSOLVER refuses a batch of more than about 32,000
+
 
 def estimate_normals(
     points: Tensor, offsets: Tensor | None, k: int, viewpoints: Tensor | None
@@ -12,7 +14,7 @@ def estimate_normals(
     indices = knn(points.detach(), offsets, None, None, min(k, max(points.shape[1], 1)))[1]
     covariance = covariances(points, indices)
     xyz = points.detach()[..., :3].double()
-    values, vectors = torch.linalg.eigh(covariance.detach())
+    values, vectors = _eigenpairs(covariance)
     normals = vectors[..., 0]
 
     # No plane: the two smallest eigenvalues agree to within the rounding of the sums or, for a long
@@ -47,8 +49,15 @@ def first_order_change(normals: Tensor, covariance: Tensor) -> Tensor:
 
     Unlike the derivative of `eigh`, this stays finite when the other two eigenvalues are equal.
     """
-    values, vectors = torch.linalg.eigh(covariance.detach())
+    values, vectors = _eigenpairs(covariance)
     gaps = values[..., None, 1:] - values[..., None, :1]
     inverse = (vectors[..., 1:] / gaps).where(gaps > 0, 0) @ vectors[..., 1:].mT
     change = -inverse @ (covariance - covariance.detach()) @ normals.double()[..., None]
     return change[..., 0].to(normals.dtype)
+
+
+def _eigenpairs(covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """`torch.linalg.eigh` of any number of matrices, as constants."""
+    parts = covariance.detach().flatten(0, -3).split(_MATRICES_AT_ONCE)
+    values, vectors = map(torch.cat, zip(*map(torch.linalg.eigh, parts), strict=True))
+    return values.reshape(covariance.shape[:-1]), vectors.reshape(covariance.shape)

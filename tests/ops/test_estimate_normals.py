@@ -110,3 +110,20 @@ def test_packed_clouds_are_independent(run):
 def test_wrong_viewpoint_shape():
     with pytest.raises(ValueError, match="viewpoint"):
         estimate_normals(torch.rand(2, 9, 3), viewpoint=torch.zeros(3, 3))
+
+
+def test_a_large_clouds_gradient_stays_within_cusolvers_batch_limit(monkeypatch):
+    eigh, batches = torch.linalg.eigh, []
+
+    def counted(matrices):
+        batches.append(matrices.shape[:-2].numel())
+        return eigh(matrices)
+
+    def gradient(points):
+        normals = estimate_normals(points.requires_grad_(), 6)
+        return torch.autograd.grad(normals.sum(), points)[0]
+
+    monkeypatch.setattr(torch.linalg, "eigh", counted)
+    points = torch.randn(7, 5000, 3)
+    assert_close(gradient(points)[-1], gradient(points[-1].detach()))
+    assert sum(batches) == 8 * 5000 and max(batches) <= 16_384
