@@ -10,10 +10,11 @@ def voxel_downsample(
 ) -> tuple[Tensor, Tensor, Tensor]:
     xyz = points.detach().flatten(0, 1)[:, :3].double()
     inverse = torch.full(xyz.shape[:1], -1, device=points.device)
+    size = xyz.new_full((), voxel_size)  # CUDA would invert a number first, and round otherwise
     cell_offsets = [0]
     for begin, end in row_ranges(Batch(points, offsets)):
         rows = begin + is_present(xyz[begin:end]).nonzero()[:, 0]
-        cells, cell = (xyz[rows] / voxel_size).floor().unique(dim=0, return_inverse=True)
+        cells, cell = (xyz[rows] / size).floor().unique(dim=0, return_inverse=True)
         first_rows = rows.new_full((len(cells),), end).scatter_reduce(0, cell, rows, "amin")
         inverse[rows] = cell_offsets[-1] + first_rows.argsort().argsort()[cell]
         cell_offsets.append(cell_offsets[-1] + len(cells))

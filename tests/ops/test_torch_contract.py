@@ -16,12 +16,13 @@ def thirds(rows):
     return torch.tensor([0, 1, 3], device=rows.device) * len(rows) // 3
 
 
+# Only powers of two divide alike everywhere, as CUDA multiplies by a number's reciprocal.
 def as_depth(rows):
-    return rows.reshape(-1, 12).abs() / 50 + 2
+    return rows.reshape(-1, 12).abs() / 64 + 2
 
 
 def as_colour(rows):
-    return as_depth(rows)[..., None].expand(-1, -1, 3) / 3
+    return as_depth(rows)[..., None].expand(-1, -1, 3) / 4
 
 
 # Each takes (N, 3) rows, with N a multiple of 4.
