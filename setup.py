@@ -18,7 +18,8 @@ CPU_TARGETS: dict[str, list[str]] = {"baseline": []}
 if platform.machine() == "x86_64":
     CPU_TARGETS["avx2"] = ["-mavx2", "-mfma"]
     CPU_TARGETS["avx512"] = ["-mfma", *(f"-mavx512{part}" for part in ("f", "vl", "bw", "dq"))]
-CUDA_ARCHITECTURES = "7.5 8.0 9.0"  # the last also as PTX, which newer cards compile when loaded
+CUDA_ARCHITECTURES = [75, 80, 90, 100, 120]  # by default, all of these that the toolkit knows
+NEWEST_PTX = 90  # the kernels use nothing newer, so later cards' code is assembled from this PTX
 
 # Without contraction every back end rounds distances alike, so ties fall the same way. Dropping
 # errno and traps lets loops vectorise and changes no value.
@@ -71,7 +72,7 @@ class CudaKernels(Kernels):
 
     def __init__(self, nvcc: str) -> None:
         super().__init__("_pointops_cuda", sources("csrc/cuda/*.cu"))
-        self.nvcc = [nvcc, *architecture_flags()]
+        self.nvcc = [nvcc, *architecture_flags(architectures(nvcc))]
 
     def compile_command(self, source: str) -> list[str]:
         if source == BINDINGS:
@@ -82,8 +83,11 @@ class CudaKernels(Kernels):
         return [*self.nvcc, "--cudart=static", "--no-device-link"]
 
 
-def architecture_flags() -> list[str]:
-    listed = os.environ.get("TORCH_CUDA_ARCH_LIST") or CUDA_ARCHITECTURES
+def architectures(nvcc: str) -> list[int]:
+    listed = os.environ.get("TORCH_CUDA_ARCH_LIST")
+    if not listed:
+        known = subprocess.check_output([nvcc, "--list-gpu-code"], text=True).split()
+        return [number for number in CUDA_ARCHITECTURES if f"sm_{number}" in known]
     matches = [
         re.fullmatch(r"(\d+)\.(\d)[af]?(\+PTX)?", word) for word in re.findall(r"[^;\s]+", listed)
     ]
@@ -93,9 +97,14 @@ def architecture_flags() -> list[str]:
         raise SystemExit(
             f'TORCH_CUDA_ARCH_LIST must be like "8.6;9.0", from 7.5 up; got "{listed}"'
         )
-    targets = [(number, f"sm_{number}") for number in numbers]
-    targets.append((numbers[-1], f"compute_{numbers[-1]}"))
-    return [f"-gencode=arch=compute_{number},code={code}" for number, code in targets]
+    return numbers
+
+
+def architecture_flags(numbers: list[int]) -> list[str]:
+    """Machine code for each card, and the last one's PTX, which newer cards compile on loading."""
+    targets = [(f"compute_{min(number, NEWEST_PTX)}", f"sm_{number}") for number in numbers]
+    last_ptx, _ = targets[-1]
+    return [f"-gencode=arch={ptx},code={code}" for ptx, code in [*targets, (last_ptx, last_ptx)]]
 
 
 def find_nvcc() -> str | None:
