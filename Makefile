@@ -6,13 +6,13 @@ SOURCES := setup.py pyproject.toml $(shell find csrc pointops models -type f -no
 SANITIZE := LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0
 
-.PHONY: demo test lint test-python test-sanitized test-packaging bench gpu-check
+.PHONY: demo test lint test-python test-stand-in test-sanitized test-packaging bench gpu-check
 
 demo: $(VENV)/.installed
 	$(BIN)/pointops decompose sample/rgb.jpg --depth sample/depth.png \
 		--intrinsics sample/intrinsics.txt --out result
 
-test: lint test-python test-sanitized test-packaging
+test: lint test-python test-stand-in test-sanitized test-packaging
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
@@ -22,6 +22,9 @@ lint: $(VENV)/.tools
 
 test-python: $(VENV)/.tools
 	$(BIN)/pytest -q
+
+test-stand-in: $(VENV)/.tools
+	$(BIN)/pytest -q -m gpu --stand-in
 
 # Every CPU target and the emulated CUDA kernels, under AddressSanitizer. Scope marks are off: one can
 # outlive its stack frame, and is then blamed on torch's uninstrumented code when that reuses the stack.

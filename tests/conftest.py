@@ -9,11 +9,21 @@ from torch.utils._pytree import tree_map_only
 
 import pointops
 from pointops.backend import CPU_TARGETS, usable_cpu_targets
+from tests import stand_in
 from tests.emulator import build as emulator
 
 
 def pytest_addoption(parser):
     parser.addoption("--small", action="store_true", help="use small inputs, for sanitizers")
+    parser.addoption("--all-frames", action="store_true", help="every sensor frame, at full size")
+    parser.addoption("--stand-in", action="store_true", help="run `gpu` tests without a card")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs_a_card(what): skipped on the stand-in device")
+    config.addinivalue_line("markers", "stand_in: runs only on the stand-in device")
+    if config.getoption("--stand-in"):
+        stand_in.install()
 
 
 @dataclass
@@ -34,6 +44,16 @@ class Backend:
         return small if self.small else full
 
 
+def _wants_small_inputs(config):
+    return config.getoption("--small") or config.getoption("--stand-in")
+
+
+@pytest.fixture
+def size(request):
+    """`Backend.size`, for tests that take no back end."""
+    return lambda full, small: small if _wants_small_inputs(request.config) else full
+
+
 @contextlib.contextmanager
 def _selected(request, monkeypatch):
     name = request.param
@@ -47,7 +67,7 @@ def _selected(request, monkeypatch):
         emulated = emulator.module()
         monkeypatch.setattr(pointops.backend, "kernels_for", lambda device: emulated)
         monkeypatch.setattr(pointops.backend, "runs_cpu_kernels", lambda tensor: False)
-    small = name in ("reference", "emulated") or request.config.getoption("--small")
+    small = name in ("reference", "emulated") or _wants_small_inputs(request.config)
     # In this mode torch fills new tensors with NaN, so an element that no kernel writes shows.
     torch.use_deterministic_algorithms(True, warn_only=True)
     with pointops.use_reference(name == "reference"):
@@ -58,6 +78,11 @@ def _selected(request, monkeypatch):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no GPU")
+    on_stand_in = item.config.getoption("--stand-in")
+    if on_stand_in and (marker := item.get_closest_marker("needs_a_card")):
+        pytest.skip(f"the stand-in device has no {marker.args[0]}")
+    if not on_stand_in and item.get_closest_marker("stand_in"):
+        pytest.skip("only for the stand-in device")
 
 
 CUDA = [

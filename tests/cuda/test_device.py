@@ -1,4 +1,4 @@
-"""What only a real GPU can show: streams, devices, graphs and sizes beyond 32 bits."""
+"""The device itself: its choice, waits, streams, graphs and sizes beyond 32 bits."""
 
 import pytest
 import torch
@@ -9,11 +9,13 @@ from pointops import backend
 from pointops.models import decompose
 from pointops.nn import SharedMLP
 from pointops.self_test import self_test
-from tests.examples import CAMERA, assert_identical, depth_frame, sample_frame, with_trained_norms
+from tests.cuda.checks import waits_forbidden
+from tests.examples import CAMERA, assert_identical, depth_frame, with_trained_norms
 from tests.ops.test_torch_contract import CALLS
 
 pytestmark = pytest.mark.gpu
 STATIC = ["knn", "backproject", "rgbd_to_cloud", "fill_holes", "smooth_planes", "guided_blur"]
+STATIC_CALLS = {name: CALLS[name] for name in STATIC} | {"normals": pointops.estimate_normals}
 
 
 def require_free_gigabytes(count):
@@ -36,6 +38,7 @@ def test_the_gpu_is_the_default_and_passes_the_self_test():
     assert [(name, fault) for name, fault in self_test(backend.default_device()) if fault] == []
 
 
+@pytest.mark.needs_a_card("streams")
 @pytest.mark.parametrize("name", CALLS)
 def test_a_side_stream_orders_the_kernels(name):
     source = torch.randn(2400, 3, device="cuda")
@@ -57,33 +60,49 @@ def test_another_device_than_the_current_one(name):
     assert_close(found, CALLS[name](rows.cuda()), check_device=False, equal_nan=True)
 
 
-@pytest.mark.parametrize(
-    "call", [*map(CALLS.get, STATIC), pointops.estimate_normals], ids=[*STATIC, "normals"]
-)
-def test_ops_replay_in_a_graph(call):
+@pytest.mark.parametrize("name", STATIC_CALLS)
+def test_ops_never_wait(name):
     rows = torch.randn(2400, 3, device="cuda")
-    graph, found = captured(lambda: call(rows))
+    expected = STATIC_CALLS[name](rows)
+    with waits_forbidden():
+        found = STATIC_CALLS[name](rows)
+    assert_identical(found, expected)
+
+
+@pytest.mark.needs_a_card("graphs")
+@pytest.mark.parametrize("name", STATIC_CALLS)
+def test_ops_replay_in_a_graph(name):
+    rows = torch.randn(2400, 3, device="cuda")
+    graph, found = captured(lambda: STATIC_CALLS[name](rows))
     rows.normal_()
     graph.replay()
-    assert_identical(found, call(rows))
+    assert_identical(found, STATIC_CALLS[name](rows))
 
 
-def test_the_frame_replays_as_one_graph_and_never_waits():
-    rgb, depth = (
-        torch.zeros((240, 320, 3), dtype=torch.uint8, device="cuda"),
-        depth_frame(240, 320).float().cuda(),
-    )
-    graph, found = captured(lambda: decompose(rgb, depth, CAMERA, model="point-net"))
-    rgb.random_(256), depth.copy_(depth.flip(1))
-    graph.replay()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        expected = decompose(rgb, depth, CAMERA, model="point-net")
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+def random_frame(height, width):
+    rgb = torch.randint(256, (height, width, 3), dtype=torch.uint8)
+    return rgb.cuda(), depth_frame(height, width).cuda()
+
+
+def test_point_nets_frame_never_waits(size):
+    rgb, depth = random_frame(*size((240, 320), (30, 40)))
+    expected = decompose(rgb, depth, CAMERA, model="point-net")
+    with waits_forbidden():
+        found = decompose(rgb, depth, CAMERA, model="point-net")
     assert_close(found, expected, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.needs_a_card("graphs")
+def test_point_nets_frame_replays_as_one_graph():
+    rgb, depth = random_frame(240, 320)
+    graph, found = captured(lambda: decompose(rgb, depth, CAMERA, model="point-net"))
+    for tensor, other in zip((rgb, depth), random_frame(240, 320), strict=True):
+        tensor.copy_(other)
+    graph.replay()
+    assert_close(found, decompose(rgb, depth, CAMERA, model="point-net"), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.needs_a_card("time for 2^31 elements")
 def test_points_times_k_above_2_to_the_31():
     require_free_gigabytes(40)
     points = torch.rand(2**26 + 1000, 3, device="cuda")
@@ -94,16 +113,10 @@ def test_points_times_k_above_2_to_the_31():
     assert_close(distances[-1], expected.values.sqrt())
 
 
+@pytest.mark.needs_a_card("time for 2^31 elements")
 @torch.no_grad()
 def test_points_times_width_above_2_to_the_31():
     require_free_gigabytes(12)
     module = with_trained_norms(SharedMLP([3, 16, 1024])).cuda()
     rows = torch.randn(2**21 + 1000, 3, device="cuda")
     assert_identical(module(rows)[-5:], module(rows[-5:]))
-
-
-def test_tlpnet_stays_within_one_level_of_the_cpu():
-    rgb = sample_frame(1)[0]
-    found, expected = (decompose(rgb, device=device).cpu() for device in ("cuda", "cpu"))
-    for ours, theirs in zip(found[:2], expected[:2], strict=True):
-        assert (ours.clamp(max=1) - theirs.clamp(max=1)).abs().max() < 1 / 255

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 from pointops.nn import SharedMLP, SharedMLPMax
 from tests.examples import assert_identical, offsets_of
 from tests.nn.test_shared_mlp import in_float64, surface, torch_stack
+from tests.stand_in.rounding import to_tf32
 
 ROUNDING = {"tf32": 2**-11, "float16": 2**-11, "bfloat16": 2**-8}
 
@@ -35,7 +36,7 @@ def tensor_cores(cuda):
 
 def rounded(values, name):
     if name == "tf32":
-        return ((values.float().view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32).double()
+        return to_tf32(values.float()).double()
     return values.to(getattr(torch, name)).double()
 
 
@@ -92,10 +93,10 @@ def test_a_stack_too_wide_for_shared_memory_runs_in_float32(cuda):
         )
 
 
+@pytest.mark.emulated
+@pytest.mark.parametrize("cuda", ["emulated"], indirect=True)
 @pytest.mark.parametrize(("sm", "tolerance"), [("75", 2e-5), ("86", 1e-2)])
 def test_smaller_cards(cuda, monkeypatch, sm, tolerance):
-    if cuda.name == "cuda":
-        pytest.skip("only the emulator can be another card")
     monkeypatch.setenv("POINTOPS_EMULATED_SM", sm)
     stack, rows = torch_stack([6, 64, 512, 256, 128, 3], nn.Identity), torch.randn(200, 6)
     expected = in_float64(stack, rows).float()
