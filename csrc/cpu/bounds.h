@@ -22,6 +22,11 @@ class Ranges {
   Tile centers() const { return {centers_.data(), inputs_.data(), count_}; }
   Tile radii() const { return {radii_.data(), inputs_.data(), count_}; }
 
+  // Half the width of a range, widened.
+  float radius(float low, float high) const {
+    return 0.5f * (high - low) + rounding_ * larger(-low, high);
+  }
+
   void clear() {
     while (count_ > 0) slots_[inputs_[--count_]] = -1;
   }
@@ -35,10 +40,10 @@ class Ranges {
         lows = smaller(lows, values[v]), highs = larger(highs, values[v]), sum = sum + values[v];
       }
       const float low = smallest_lane(lows), high = largest_lane(highs);
-      const float radius = 0.5f * (high - low) + rounding_ * larger(-low, high);
+      const float widened = radius(low, high);
       const int slot = slot_of(tile.live_units[i]);
       centers_[slot].values()[lane] = 0.5f * low + 0.5f * high;
-      radii_[slot].values()[lane] = any(sum != sum) || !is_finite(radius) ? NAN : radius;
+      radii_[slot].values()[lane] = any(sum != sum) || !is_finite(widened) ? NAN : widened;
     }
   }
 

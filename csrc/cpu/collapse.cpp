@@ -8,9 +8,9 @@ namespace {
 constexpr int kLargestBasis = 1024;
 constexpr int64_t kMostCoefficients = 1 << 22;  // of a layer; each thread holds two such
 constexpr float kFewestWeights = 16384;  // smaller stacks get their rows ungrouped (nn/inputs.py)
-// z + relu(-z) cancels with an error in proportion to z, so a deviation may be only so many times
-// the size of its layer's units at the group's mean.
-constexpr float kLargestDeviation = 64;
+// z + relu(-z) cancels with an error in proportion to z, so an on unit's deviation may be only so
+// many times the largest output of its layer for the same point. Each counts times its gain.
+constexpr float kMostCancelled = 64;
 // Smaller clouds have too few groups to share among threads, and their groups span too much.
 constexpr int64_t kFewestGroups = 8;
 // The bookkeeping for one unit, in multiply-adds: in each tile where it is examined, and for a
@@ -46,6 +46,15 @@ int basis_capacity(const Stack& stack) {
   return int(std::min<int64_t>(padded_width(all), kLargestBasis));
 }
 
+// The largest weight of each input.
+std::vector<float> input_gains(const Layer& layer) {
+  std::vector<float> gains(layer.inputs);
+  for (int unit = 0; unit < layer.outputs; ++unit) {
+    for (int i = 0; i < layer.inputs; ++i) gains[i] = larger(abs(layer.row(unit)[i]), gains[i]);
+  }
+  return gains;
+}
+
 }  // namespace
 
 bool Collapse::may_pay(const Stack& stack, const ListedRows& listed, LastShares last_shares) {
@@ -58,8 +67,9 @@ bool Collapse::may_pay(const Stack& stack, const ListedRows& listed, LastShares 
          dense_cost(stack, 1, last_shares.dense) > kLeastGain * hidden_units(stack) * (inputs + 1);
 }
 
-Collapse::Collapse(const Stack& stack, LastShares last_shares)
+Collapse::Collapse(const Stack& stack, int64_t cloud, LastShares last_shares)
     : stack_(stack),
+      cloud_(cloud),
       last_shares_(last_shares),
       capacity_(basis_capacity(stack)),
       storage_(kGroupTiles, capacity_ + 1),  // an odd stride spreads tiles over the cache
@@ -70,16 +80,20 @@ Collapse::Collapse(const Stack& stack, LastShares last_shares)
       centers_(capacity_),
       radii_(capacity_),
       coefficients_(stack.widest() * capacity_),
-      spare_(stack.widest() * capacity_) {}
+      spare_(stack.widest() * capacity_) {
+  for (int next = 1; next < stack.depth(); ++next)
+    gains_.push_back(input_gains(stack.layer(next, cloud)));
+}
 
-bool Collapse::run_hidden(int64_t cloud, const float* x, const ListedRows& listed, int64_t group) {
-  load(stack_.layer(0, cloud), x, listed, group);
+bool Collapse::run_hidden(const float* x, const ListedRows& listed, int64_t group) {
+  load(stack_.layer(0, cloud_), x, listed, group);
   for (int next = 1; next < stack_.depth(); ++next) {
     Shares shares;
     if (!summarize()) return false;
     assume_signs();
-    if (!bound_units() || !find_deviations(shares) || !pays(next, shares)) return false;
-    compose(stack_.layer(next, cloud), next + 1 < stack_.depth());
+    if (!bound_units() || !find_deviations(gains_[next - 1].data(), shares) || !pays(next, shares))
+      return false;
+    compose(stack_.layer(next, cloud_), next + 1 < stack_.depth());
   }
   return summarize() && bound_units();
 }
@@ -109,7 +123,7 @@ void Collapse::load(const Layer& first, const float* x, const ListedRows& listed
   }
 }
 
-// False if some value is not finite, or one of the latest deviations is too large.
+// False if some value is not finite.
 bool Collapse::summarize() {
   for (float* values : {means_.data(), centers_.data(), radii_.data()})
     std::fill_n(values, layer_.inputs, 0.f);
@@ -124,10 +138,8 @@ bool Collapse::summarize() {
     }
     const float low = smallest_lane(lows), high = largest_lane(highs);
     const int place = centers.live_units[slot];
-    if (place >= basis_ - int(deviating_.size()) && high > kLargestDeviation * largest_unit_)
-      return false;
     means_[place] = sum_of_lanes(sums) / count_;
-    centers_[place] = 0.5f * low + 0.5f * high, radii_[place] = 0.5f * high - 0.5f * low;
+    centers_[place] = 0.5f * low + 0.5f * high, radii_[place] = ranges_.radius(low, high);
   }
   return is_finite(sum_of_lanes(check));
 }
@@ -136,16 +148,15 @@ bool Collapse::summarize() {
 void Collapse::assume_signs() {
   on_.resize(layer_.outputs);
   int on = 0;
-  float largest = 0;
   for (int unit = 0; unit < layer_.outputs; ++unit) {
     float* row = &coefficients_[int64_t(unit) * layer_.inputs];
     const float at_mean = dot(row, means_.data(), layer_.inputs);
     const Floats sign(1 - 2 * float(at_mean > 0));
     for (int i = 0; i < layer_.inputs; i += Floats::kLanes)
       (Floats::load(row + i) * sign).store(row + i);
-    on_[on] = unit, on += at_mean > 0, largest = larger(largest, abs(at_mean));
+    on_[on] = unit, on += at_mean > 0;
   }
-  on_.resize(on), largest_unit_ = largest;
+  on_.resize(on);
 }
 
 // False if a bound is not finite.
@@ -164,13 +175,15 @@ bool Collapse::bound_units() {
   return is_finite(check);
 }
 
-// Extends the basis by this layer's deviations. False if it has no room for them.
-bool Collapse::find_deviations(Shares& shares) {
+// Extends the basis by this layer's deviations. False if it has no room for them, or they would
+// cost some point its precision.
+bool Collapse::find_deviations(const float* gains, Shares& shares) {
   const auto above_zero = [](int) { return FLT_TRUE_MIN; };
   const Units suspects = reaching(above_zero);
   screen_.bound(ranges_, layer_, suspects, above_zero);
   place_in_basis_.assign(layer_.outputs, -1);
   deviating_.clear();
+  const bool must_check = may_cancel(gains);
   int64_t examined = 0, deviations = 0;
   for (int i = 0; i < count_; ++i) {
     const Units units = screen_.candidates(i);
@@ -183,6 +196,7 @@ bool Collapse::find_deviations(Shares& shares) {
       grown.append(units[j], row);
     };
     multiply(known, units.count, [&](int j) { return layer_.row(units[j]); }, keep_positive);
+    if (must_check && cancels(known, grown, gains)) return false;
     for (int j = known.live; j < grown.live; ++j) {  // from units to their places in the basis
       int32_t& place = place_in_basis_[grown.live_units[j]];
       if (place < 0) {
@@ -200,6 +214,45 @@ bool Collapse::find_deviations(Shares& shares) {
   shares = {on_.size() / units, suspects.count / units, examined / pairs, deviations / pairs,
             deviating_.size() / units};
   return true;
+}
+
+// False if the group's bounds show that `cancels` holds for none of its tiles.
+bool Collapse::may_cancel(const float* gains) const {
+  float cancelled = 0, passed = 0;
+  for (const int unit : on_) {
+    cancelled = larger(cancelled, bounds_[unit] * gains[unit]);
+    passed = larger(passed, -bounds_[unit] * gains[unit]);
+  }
+  return cancelled > kMostCancelled * passed;
+}
+
+// Whether an on unit's deviation dwarfs all that the layer passes on for that same point. `grown`
+// is `known` and then the tile's deviations, numbered by unit.
+bool Collapse::cancels(const Tile& known, const Tile& grown, const float* gains) const {
+  const auto raise = [](TileRow& largest, const TileRow& values, float gain) {
+    for (int v = 0; v < kTileVectors; ++v)
+      largest.vectors[v] = larger(largest.vectors[v], values.vectors[v] * Floats(gain));
+  };
+  TileRow cancelled{}, passed{};
+  for (int j = known.live; j < grown.live; ++j) {
+    const int unit = grown.live_units[j];
+    const bool is_on = std::binary_search(on_.begin(), on_.end(), unit);
+    raise(is_on ? cancelled : passed, grown.rows[j], gains[unit]);
+  }
+  const auto is_dwarfed = [&] {
+    for (int v = 0; v < kTileVectors; ++v) {
+      if (any(cancelled.vectors[v] > Floats(kMostCancelled) * passed.vectors[v])) return true;
+    }
+    return false;
+  };
+  // The first few on units nearly always settle it.
+  for (int first = 0; first < int(on_.size()) && is_dwarfed(); first += kBlockUnits) {
+    const Units units{&on_[first], std::min(kBlockUnits, int(on_.size()) - first)};
+    multiply(
+        known, units.count, [&](int j) { return layer_.row(units[j]); },
+        [&](int j, const TileRow& negated) { raise(passed, negated, -gains[units[j]]); });
+  }
+  return is_dwarfed();
 }
 
 // Whether finishing costs less than starting again densely, if later layers behave like this one.

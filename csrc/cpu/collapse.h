@@ -21,10 +21,11 @@ struct LastShares {
 class Collapse {
  public:
   static bool may_pay(const Stack& stack, const ListedRows& listed, LastShares last_shares);
-  Collapse(const Stack& stack, LastShares last_shares);
+  Collapse(const Stack& stack, int64_t cloud, LastShares last_shares);
 
-  // Takes a group through the hidden layers, or returns false if the dense kernel is cheaper.
-  bool run_hidden(int64_t cloud, const float* x, const ListedRows& listed, int64_t group);
+  // Takes a group through the hidden layers, or returns false if the dense kernel is cheaper or
+  // would be much more precise.
+  bool run_hidden(const float* x, const ListedRows& listed, int64_t group);
 
   // After run_hidden: the basis at each tile, and the last layer on that basis, less its bias.
   const PointTile* tiles() const { return tiles_; }
@@ -52,11 +53,14 @@ class Collapse {
   bool summarize();
   void assume_signs();
   bool bound_units();
-  bool find_deviations(Shares& shares);
+  bool find_deviations(const float* gains, Shares& shares);
+  bool may_cancel(const float* gains) const;
+  bool cancels(const Tile& known, const Tile& grown, const float* gains) const;
   bool pays(int next, const Shares& shares) const;
   void compose(const Layer& next, bool with_bias);
 
   const Stack& stack_;
+  const int64_t cloud_;
   const LastShares last_shares_;
   const int capacity_;  // of the basis
   const Tiles storage_, panel_;
@@ -68,7 +72,8 @@ class Collapse {
   Buffer<float> coefficients_, spare_;
   Layer layer_{};  // in coefficients_; the rows of units that are assumed on are negated
   std::vector<float> bounds_;  // of its units over the group
-  float largest_unit_ = 0;
+  std::vector<std::vector<float>>
+      gains_;  // of each hidden unit: its largest weight in the next layer
   std::vector<int32_t> on_, reaching_, deviating_, place_in_basis_;
 };
 
@@ -82,11 +87,11 @@ std::vector<int32_t> collapse_groups(int threads, const Stack& stack, int64_t cl
   std::vector<char> collapsed(groups, false);
   if (Collapse::may_pay(stack, listed, last_shares)) {
     parallel_workers(threads, groups, [&](Tasks& tasks) {
-      Collapse collapse(stack, last_shares);
+      Collapse collapse(stack, cloud, last_shares);
       auto body = make_body();
       for (int64_t task; tasks.take(task);) {
         const int64_t group = task * step % groups;
-        if ((collapsed[group] = collapse.run_hidden(cloud, x, listed, group))) body(collapse);
+        if ((collapsed[group] = collapse.run_hidden(x, listed, group))) body(collapse);
       }
     });
   }

@@ -1,12 +1,15 @@
 """Clouds that are large enough for the CPU kernels to collapse their stable ReLUs."""
 
+from itertools import pairwise
+
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
 
 from pointops.nn import PointNet, SharedMLP, SharedMLPMax
-from pointops.ops.shared_mlp import shared_mlp
+from pointops.ops.shared_mlp import shared_mlp, shared_mlp_max
 from tests.examples import assert_identical, offsets_of, with_trained_norms
 from tests.nn.stacks import assert_near, in_float64, surface, torch_stack
 
@@ -105,12 +108,91 @@ def test_opposite_outliers_that_a_relu_cuts_off_leave_no_error(cpu):
     stack[1].weight[:3], stack[1].bias[:3] = 1, 5
     rows[:, 3], rows[1] = 0, rows[0]
     rows[:2, 3] = torch.tensor([-1e6, 1e6])
-    ungrouped = torch.arange(COUNT, dtype=torch.int32)[None]  # puts both in one tile
-    weights, biases = zip(*SharedMLP.from_torch(stack).fold(), strict=True)
-    found = cpu(
-        shared_mlp, rows[None], None, None, ungrouped, weights, biases, False, torch.float32
-    )
+    found = ungrouped(cpu, shared_mlp, SharedMLP.from_torch(stack).fold(), rows)  # in one tile
     assert_near(found[0, :1], in_float64(stack, rows[:1]))
+
+
+def ungrouped(cpu, op, layers, rows):
+    """Runs folded layers with each 1,024 adjacent rows as a group."""
+    order = torch.arange(len(rows), dtype=torch.int32)[None]
+    weights, biases = zip(*layers, strict=True)
+    return cpu(op, rows[None], None, None, order, weights, biases, False, torch.float32)
+
+
+def exactly(layers, rows):
+    rows = rows.double()
+    for index, (weight, bias) in enumerate(layers):
+        rows = (rows.relu() if index else rows) @ weight[0].double().T + bias
+    return rows
+
+
+def random_layers(widths, bias_size):
+    return [
+        (torch.randn(1, outputs, inputs) / inputs**0.5, bias_size * torch.randn(1, outputs))
+        for inputs, outputs in pairwise(widths)
+    ]
+
+
+def worst_row(found, expected):
+    return ((found - expected).abs().amax(1) / expected.abs().amax(1)).max()
+
+
+@pytest.mark.parametrize("bias_size", [0, 1e-6, 1])
+@pytest.mark.parametrize("decades", [6, 15])
+def test_small_rows_keep_their_precision_beside_huge_ones(cpu, bias_size, decades):
+    """One tile of each group is far smaller than the rest, and points another way."""
+    layers = random_layers([3, 64, 256, 128, 8], bias_size)
+    rows = (1 + 0.01 * torch.rand(9, 32, 32, 3)) * 10**decades
+    rows[:, 0] = -torch.rand(9, 32, 3) * 10**-decades
+    rows[..., 1:] *= 1e-20  # a wide range in these too would hide the first one's rounding
+    rows = rows.flatten(0, 2)
+    assert worst_row(ungrouped(cpu, shared_mlp, layers, rows)[0], exactly(layers, rows)) < 1e-4
+
+
+def test_the_pool_finds_a_small_maximum_beside_huge_rows(cpu):
+    """Each output is relu(-x), which only the small rows switch on."""
+    signs = torch.tensor([-1.0, 1.0]).repeat(64)
+    both_signs = (signs.view(1, 128, 1), torch.zeros(1, 128))
+    mean_of_negated = ((signs < 0).repeat(1, 256, 1) / 64, torch.zeros(1, 256))
+    rows = 1e9 * (1 + torch.rand(9 * 1024, 1))
+    rows[:32] = -(2**-10)
+    pooled, _ = ungrouped(cpu, shared_mlp_max, [both_signs, mean_of_negated], rows)
+    assert_identical(pooled, torch.full((1, 256), 2**-10))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@torch.no_grad()
+def test_rows_of_every_size_keep_their_precision(cpu, seed):
+    torch.manual_seed(seed)
+    stack = SharedMLP.head([3, 64, 256, 128, 5]).eval()
+    for layer in stack.layers:
+        layer.linear.bias.zero_()
+    rows = F.normalize(torch.randn(12_000, 3)) * 10 ** (12 * torch.rand(12_000, 1) - 6)
+    assert worst_row(cpu(stack, rows), exactly(stack.fold(), rows)) < 1e-4
+
+
+@pytest.mark.parametrize("bias_size", [0, 1])
+@pytest.mark.parametrize("unit_scale", [1, 1e-6])
+def test_a_huge_input_that_a_relu_cuts_off_leaves_no_error(cpu, bias_size, unit_scale):
+    """Three units are on and huge for most rows. The few rows where they are off are small."""
+    layers = random_layers([4, 64, 256, 256, 64], bias_size)
+    (first, first_bias), (second, _) = layers[:2]
+    first[0, :, 3], first[0, :3, 3] = 0, 1
+    first[0, :3] *= unit_scale
+    first_bias[0, :3] *= unit_scale
+    second[0, :, :3] /= unit_scale
+    rows = 1 + 0.01 * torch.rand(9 * 1024, 4)
+    rows[:, 3] *= 1e6
+    rows[::1024, 3] *= -1
+    expected = exactly(layers, rows)
+    assert worst_row(ungrouped(cpu, shared_mlp, layers, rows)[0], expected) < 1e-4
+    maxima = expected.amax(0)
+    held_by_small_rows = expected.argmax(0) % 1024 == 0
+    pooled, _ = ungrouped(cpu, shared_mlp_max, layers, rows)
+    assert held_by_small_rows.any()
+    assert_close(
+        pooled[0, held_by_small_rows].double(), maxima[held_by_small_rows], atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("place", ["row", "infinite row", "hidden weight", "last weight"])
