@@ -1,6 +1,6 @@
 // Sorting networks for keeping the k smallest keys in registers. They have no branch and no
 // run-time index, so each SIMD lane or CUDA thread can hold a list of its own. A key type provides
-// `order(a, b)`, which leaves the smaller in `a`. N is a power of two.
+// `order(a, b)`, which leaves the smaller in `a`, or for insert_key just `<`. N is a power of two.
 #pragma once
 
 #include "core/scalar.h"
@@ -49,11 +49,18 @@ POINTOPS_INLINE void keep_smallest(Key* best, Key* rest) {
   sort_bitonic<N>(best);
 }
 
-// Puts one key into a sorted list, dropping the largest.
+// Puts a key that is below the last into a sorted list, dropping that one. No comparison waits for
+// another, as each is with the list as it was.
 template <int N, class Key>
 POINTOPS_INLINE void insert_key(Key* best, Key key) {
+  bool displaced = true;
   POINTOPS_UNROLL
-  for (int i = 0; i < N; ++i) order(best[i], key);
+  for (int i = N - 1; i > 0; --i) {
+    const bool previous_displaced = key < best[i - 1];
+    if (displaced) best[i] = previous_displaced ? best[i - 1] : key;
+    displaced = previous_displaced;
+  }
+  if (displaced) best[0] = key;
 }
 
 }  // namespace pointops

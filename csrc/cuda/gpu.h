@@ -35,9 +35,10 @@ POINTOPS_DEVICE T shuffle_xor(T value, int lane_mask) {
   return __shfl_xor_sync(0xffffffff, value, lane_mask);
 }
 
+// Returns what was there before.
 template <class T>
-POINTOPS_DEVICE void atomic_add(T* address, T value) {
-  atomicAdd(address, value);
+POINTOPS_DEVICE T atomic_add(T* address, T value) {
+  return atomicAdd(address, value);
 }
 
 template <class T>

@@ -11,6 +11,11 @@ POINTOPS_DEVICE int lane_index() { return thread_index() % kWarp; }
 POINTOPS_DEVICE int warp_index() { return thread_index() / kWarp; }
 POINTOPS_DEVICE bool any_lane(bool vote) { return ballot(vote) != 0; }
 
+template <class T>
+POINTOPS_DEVICE T from_lane(T value, int lane) {
+  return shuffle_xor(value, lane_index() ^ lane);
+}
+
 // Combines the lanes whose numbers differ only in the bits from `first` up, and tells each of them.
 template <class T, class Combine>
 POINTOPS_DEVICE T reduce_lanes(T value, Combine combine, int first = 1) {

@@ -10,17 +10,19 @@ namespace pointops {
 template <class T>
 struct Key;
 
-// The bits of a non-negative float sort as it does, and those of a NaN above infinity.
+// The bits of a non-negative float sort as it does, and those of a NaN above infinity. Were this
+// one 64-bit word, the compiler would turn a choice between keys into a maximum, and compare again.
 template <>
-struct Key<float> {
-  uint64_t bits;
+struct alignas(8) Key<float> {
+  uint32_t row, distance_bits;
 
   POINTOPS_INLINE static Key of(float squared_distance, int32_t index) {
-    return {uint64_t(bit_cast<uint32_t>(squared_distance)) << 32 | uint32_t(index)};
+    return {uint32_t(index), bit_cast<uint32_t>(squared_distance)};
   }
-  POINTOPS_INLINE float squared_distance() const { return bit_cast<float>(uint32_t(bits >> 32)); }
-  POINTOPS_INLINE int32_t index() const { return int32_t(bits); }
-  POINTOPS_INLINE bool operator<(Key other) const { return bits < other.bits; }
+  POINTOPS_INLINE float squared_distance() const { return bit_cast<float>(distance_bits); }
+  POINTOPS_INLINE int32_t index() const { return int32_t(row); }
+  POINTOPS_INLINE uint64_t bits() const { return uint64_t(distance_bits) << 32 | row; }
+  POINTOPS_INLINE bool operator<(Key other) const { return bits() < other.bits(); }
 };
 
 template <>
@@ -38,14 +40,6 @@ struct Key<double> {
            (distance_bits == other.distance_bits && row < other.row);
   }
 };
-
-template <class T>
-POINTOPS_INLINE void order(Key<T>& a, Key<T>& b) {
-  const bool swap = b < a;
-  const Key<T> low = swap ? b : a;
-  b = swap ? a : b;
-  a = low;
-}
 
 constexpr int32_t kNoNeighbor = INT32_MAX;  // with an infinite distance, marks an unfilled place
 constexpr int kMostInRegisters = 32;

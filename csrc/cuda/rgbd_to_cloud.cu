@@ -3,9 +3,11 @@
 // A block back-projects a 16x16 tile of depth and its halo into shared memory. Each thread then
 // scans square rings around its pixel, with its list in registers, until no pixel outside the
 // window could be nearer than its k-th (Camera::all_farther_beyond), so the neighbours are exact.
-// The few pixels that run out of halo go to the tree search. That tree needs no sort: a warp's 8x4
-// pixels are a leaf, and a tile is their parent.
+// The few pixels that run out of halo go to the tree, with a warp each (lone_search.h); if they are
+// many, the rest get a thread each (search.h). That tree needs no sort: a warp's 8x4 pixels are a
+// leaf, and a tile is their parent.
 #include "cuda/frames.h"
+#include "cuda/lone_search.h"
 #include "cuda/normals.h"
 
 namespace pointops {
@@ -17,6 +19,7 @@ constexpr int kSide = kTile + 2 * kHalo;
 constexpr int kPitch =
     kSide + 8;  // with three words a point, a warp's four rows fall in different banks
 constexpr int kTilePixels = kTile * kTile;
+constexpr int kPixelsPerLoneQuery = 8;  // denser queries have neighbours to share a warp with
 
 template <class T, class List>
 struct TileNormals {
@@ -26,7 +29,8 @@ struct TileNormals {
   int k;  // 0 leaves every pixel to the tree
   T* normals;
   TreePoint<T>* tree_points;
-  bool* pending;
+  LoneQueries lone;
+  bool* pending;  // neither done nor among the lone
 
   POINTOPS_DEVICE void operator()() const {
     const gpu::Quotient line = gpu::divide(gpu::block_index(), ceil_div(frames.width, kTile));
@@ -54,7 +58,7 @@ struct TileNormals {
     const int64_t position = gpu::block_index() * kThreads + gpu::thread_index();
     const int64_t pixel = v * frames.width + u;
     tree_points[position] = {query, inside(v, u) ? int32_t(pixel) : 0};
-    pending[position] = !done;
+    pending[position] = !done && !(k > 0 && lone.add(int32_t(position)));
     if (done && inside(v, u))
       store_xyz(normal, normals + 3 * (frame.whole * frames.height * frames.width + pixel));
   }
@@ -96,16 +100,20 @@ void frame_normals(const Context& context, const Frames<T>& frames, int64_t k, c
   auto* tree_points = gpu::scratch<TreePoint<T>>(context, positions);
   bool* pending = gpu::scratch<bool>(context, positions);
   const int listed = int(smaller(k, pixels)), in_tiles = listed <= kMostInRegisters ? listed : 0;
+  const int32_t most_lone = in_tiles ? int32_t(positions / kPixelsPerLoneQuery) : 0;
+  const LoneQueries lone{gpu::scratch<int32_t>(context, most_lone), gpu::zeros<int32_t>(context, 1),
+                         most_lone};
   with_register_list<T>(in_tiles, [&](auto* list) {
     using Kernel = TileNormals<T, std::remove_pointer_t<decltype(list)>>;
-    gpu::launch(context, Kernel{frames, in_tiles, normals, tree_points, pending},
+    gpu::launch(context, Kernel{frames, in_tiles, normals, tree_points, lone, pending},
                 positions / kTilePixels, Kernel::kSharedBytes);
   });
   const Tree<T> tree =
       build_tree<T>(context, {tree_points, {frames.count, positions, padded, nullptr}});
   const Clouds clouds{frames.count, frames.count * pixels, pixels, nullptr};
-  search_normals<T>(context, {tree, tree, pending, listed},
-                    {points.as<T>(), points.size(3), clouds, nullptr, 0, normals});
+  const NormalWriter<T> writer{points.as<T>(), points.size(3), clouds, nullptr, 0, normals};
+  search_lone(context, tree, lone, listed, writer);
+  search_normals<T>(context, {tree, tree, pending, listed}, writer);
 }
 
 }  // namespace

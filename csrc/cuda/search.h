@@ -2,7 +2,7 @@
 // lists in registers. It first scans the leaves around each query's own place in the order, which
 // gives every lane a near-final k-th distance. It then walks the tree as one, without a stack, and
 // skips a box only if no lane could take a point from it. All lanes read the same box or point at a
-// time.
+// time. A leaf comes from global memory in one coalesced load, and is then read from shared memory.
 #pragma once
 
 #include "core/morton.h"
@@ -19,10 +19,32 @@ struct SearchJob {
   int k;
 };
 
+// No point in the node ranks before this. A node past the end of its level is empty.
+template <class T>
+POINTOPS_DEVICE Key<T> nearest_key(const Tree<T>& tree, int level, uint32_t node,
+                                   const Xyz<T>& query) {
+  const int32_t at = tree.level_begin[level] + int32_t(node);
+  const TreeNode<T> box = at < tree.level_begin[level + 1] ? tree.nodes[at] : TreeNode<T>();
+  return Key<T>::of(box.box.squared_distance_to(query), box.lowest_index);
+}
+
+// Whether the node holds any of the positions from `begin` up to `end`.
+POINTOPS_DEVICE bool overlaps(int level, uint32_t node, int32_t begin, int32_t end) {
+  const int shift = kLeafBits + kBranchBits * level;
+  return begin < end && uint32_t(begin) >> shift <= node && node <= uint32_t(end - 1) >> shift;
+}
+
+// Orders siblings by their keys' distances, roughly, and ends in the child's number.
+template <class T>
+POINTOPS_DEVICE uint32_t sibling_rank(Key<T> nearest, uint32_t child) {
+  return bit_cast<uint32_t>(float(nearest.squared_distance())) / kBranches * kBranches + child;
+}
+
 // consume(cloud, query, list) is called for each query. An absent one finds no neighbour.
 template <class T, class List, class Consume>
 struct Search {
   static constexpr int kThreads = 128, kBlocksPerSm = 1;
+  static constexpr int kSharedBytes = kThreads * sizeof(TreePoint<T>);  // a leaf for each warp
   SearchJob<T> job;
   Key<T>* heaps;
   Consume consume;
@@ -109,44 +131,35 @@ struct Search {
         if (level == job.tree.levels) return;
         node = (node & ~kSibling) | ((node + 1) & kSibling);
       }
-      const int shift = kLeafBits + kBranchBits * level;
-      const bool overlaps = lane.begin < lane.end && uint32_t(lane.begin) >> shift <= node &&
-                            node <= uint32_t(lane.end - 1) >> shift;
-      wanting = gpu::ballot(overlaps && nearest_key(level, node, lane.query) < list.limit());
+      wanting = gpu::ballot(overlaps(level, node, lane.begin, lane.end) &&
+                            nearest_key(job.tree, level, node, lane.query) < list.limit());
     }
-  }
-
-  // No point in the node ranks before this. A node past the end of its level is empty.
-  POINTOPS_DEVICE Key<T> nearest_key(int level, uint32_t node, const Xyz<T>& query) const {
-    const int32_t at = job.tree.level_begin[level] + int32_t(node);
-    const TreeNode<T> box =
-        at < job.tree.level_begin[level + 1] ? job.tree.nodes[at] : TreeNode<T>();
-    return Key<T>::of(box.box.squared_distance_to(query), box.lowest_index);
   }
 
   // For the query of lane `leader`; each lane tests one child. Of equally near ones it is the
   // first.
   POINTOPS_DEVICE uint32_t nearest_child(int level, uint32_t parent, const Xyz<T>& query,
                                          int leader) const {
-    const int from = gpu::lane_index() ^ leader;
     const uint32_t child = gpu::lane_index() % kBranches;
-    const Xyz<T> led{gpu::shuffle_xor(query.x, from), gpu::shuffle_xor(query.y, from),
-                     gpu::shuffle_xor(query.z, from)};
-    const float distance =
-        float(nearest_key(level, parent * kBranches + child, led).squared_distance());
-    return gpu::warp_min(bit_cast<uint32_t>(distance) / kBranches * kBranches + child) % kBranches;
+    const Xyz<T> led{gpu::from_lane(query.x, leader), gpu::from_lane(query.y, leader),
+                     gpu::from_lane(query.z, leader)};
+    const Key<T> nearest = nearest_key(job.tree, level, parent * kBranches + child, led);
+    return gpu::warp_min(sibling_rank(nearest, child)) % kBranches;
   }
 
   POINTOPS_DEVICE void scan(int32_t leaf, const Lane& lane, List& list) const {
     const int32_t first = leaf * kLeafPoints;
     const int32_t end = smaller(first + kLeafPoints, int32_t(job.tree.clouds.rows));
-    TreePoint<T> next = job.tree.points[first];
+    auto* staged =
+        reinterpret_cast<TreePoint<T>*>(gpu::shared_memory()) + gpu::warp_index() * kLeafPoints;
+    staged[gpu::lane_index()] = job.tree.points[smaller(first + gpu::lane_index(), end - 1)];
+    gpu::warp_barrier();
     for (int32_t i = first; i < end; ++i) {
-      const TreePoint<T> point = next;
-      next = job.tree.points[smaller(i + 1, end - 1)];  // in flight during the insertion
+      const TreePoint<T> point = staged[i - first];
       const Key<T> key = Key<T>::of(squared_distance(lane.query, point.xyz), point.index);
       if (lane.begin <= i && i < lane.end) list.offer(key);
     }
+    gpu::warp_barrier();  // before the next leaf replaces it
   }
 };
 
@@ -157,13 +170,14 @@ void search_all(const Context& context, const SearchJob<T>& job, const Consume& 
   if (job.k <= kMostInRegisters) {
     return with_register_list<T>(job.k, [&](auto* list) {
       using List = std::remove_pointer_t<decltype(list)>;
-      gpu::launch(context, Search<T, List, Consume>{job, nullptr, consume}, blocks);
+      gpu::launch(context, Search<T, List, Consume>{job, nullptr, consume}, blocks,
+                  HeapSearch::kSharedBytes);
     });
   }
   constexpr int64_t kHeapKeys = 1 << 25;  // bounds the scratch; blocks then take several turns
   blocks = smaller(blocks, ceil_div(kHeapKeys, int64_t(job.k) * HeapSearch::kThreads));
   Key<T>* heaps = gpu::scratch<Key<T>>(context, blocks * HeapSearch::kThreads * job.k);
-  gpu::launch(context, HeapSearch{job, heaps, consume}, blocks);
+  gpu::launch(context, HeapSearch{job, heaps, consume}, blocks, HeapSearch::kSharedBytes);
 }
 
 // No list needs to be longer than a cloud can be.

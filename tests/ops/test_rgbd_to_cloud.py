@@ -36,6 +36,19 @@ def test_batch_with_different_cameras(run, dtype, kind):
     assert_same_as_two_steps(run, depth, torch.stack([CAMERA, wide_and_skewed, long]))
 
 
+@pytest.mark.parametrize("k", [4, 16, 32])
+def test_outliers_and_islands_find_their_far_neighbours(kernels, dtype, k):
+    """The frames make a tree of three levels, and the last has fewer than k points."""
+    depth = torch.full((3, 40, 70), 2, dtype=dtype)  # ties everywhere
+    depth[1] = 0
+    depth[:2][torch.rand(2, 40, 70) < 0.02] = 9
+    depth[2] = 0
+    depth[2, ::30, ::40] = 1 + torch.rand(2, 2, dtype=dtype)
+    depth[2, 0, 0] = 0
+    points, normals = kernels(rgbd_to_cloud, depth, CAMERA, k=k)
+    assert_identical(normals.flatten(1, 2), estimate_normals(points.flatten(1, 2), k))
+
+
 @pytest.mark.parametrize("number", range(4))
 def test_sensor_frames(kernels, data, number):
     folder = data / f"rgbd/lingbot/{number}"

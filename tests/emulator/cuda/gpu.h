@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 #include "block.h"
 #include "fragments.h"
@@ -83,8 +84,8 @@ T shuffle_xor(T value, int lane_mask) {
 
 // Only one fiber runs at a time, so these are atomic as they stand.
 template <class T>
-void atomic_add(T* address, T value) {
-  *address += value;
+T atomic_add(T* address, T value) {
+  return std::exchange(*address, *address + value);
 }
 
 template <class T>
