@@ -10,7 +10,6 @@ from typer import Option
 from pointops import InputError, io, models
 from pointops.models.cli import options
 from pointops.models.cli.extras import needs_extra
-from pointops.models.cli.quiet import quietly
 from pointops.models.display import pictures
 from pointops.models.inputs.scan import Columns
 from pointops.models.monocular import DEFAULT_MODEL, estimate_depth, load_estimator
@@ -109,16 +108,15 @@ def read(source: Path, settings: Settings) -> Data:
         raise InputError(f"{source}: --intrinsics goes with --depth or --estimate-depth")
     if settings.depth_kind and not settings.depth:
         raise InputError(f"{source}: --depth-kind goes with --depth")
-    with quietly(source):
-        return io.read_frame(
-            source,
-            settings.depth,
-            settings.intrinsics,
-            color_space=settings.color_space,
-            depth_kind=settings.depth_kind,
-            depth_range=settings.depth_range,
-            aligned_to=settings.aligned_to,
-        )
+    return io.read_frame(
+        source,
+        settings.depth,
+        settings.intrinsics,
+        color_space=settings.color_space,
+        depth_kind=settings.depth_kind,
+        depth_range=settings.depth_range,
+        aligned_to=settings.aligned_to,
+    )
 
 
 def decompose(data: Data, settings: Settings, network: Model, **more: Any) -> models.Decomposition:

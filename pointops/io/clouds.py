@@ -1,24 +1,20 @@
 """Point clouds: PLY, PCD and headerless float32 rows."""
 
-import io
 import os
-import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from pointops.errors import InputError
-from pointops.io import ply
-from pointops.io.faults import blamed_on
+from pointops.io import pcd, ply, records
+from pointops.io.faults import check_point_count, reading
 
-MAX_POINTS = 1_000_000_000
 # The last are listed so that they are declined as clouds.
 CLOUD_SUFFIXES = (".ply", ".pcd", ".bin", ".xyz", ".pts", ".las", ".laz", ".e57", ".obj")
-_LONGEST_HEADER = 1 << 16
 _PART = 1 << 20  # points that are examined at a time
-_LZF_RATIO = 90  # its longest run takes 3 bytes for 264
 _PLY_COLORS = (["red", "green", "blue"], ["diffuse_red", "diffuse_green", "diffuse_blue"], [*"rgb"])
+_PLY_VIEWPOINT = ["view_px", "view_py", "view_pz"]  # in the element `camera`, as PCL writes it
 
 
 class CloudData(NamedTuple):
@@ -34,88 +30,69 @@ def read_cloud(
 
     With `mapped`, the arrays of a .bin or binary PLY file are read-only views of the file itself.
     """
-    path = Path(path)
-    with path.open("rb") as file:
-        header = file.read(_LONGEST_HEADER)
-    if path.suffix.lower() == ".bin":
-        return _read_rows(path, columns, mapped)
-    is_ply = header.startswith(b"ply")
-    claim = re.search(rb"(?m)^(?:element +vertex|POINTS) +(\d{1,30})", header)
-    if not claim:
-        raise InputError(f"{path}: damaged, or not a PLY or PCD file")
-    count = int(claim[1])
-    _require_plausible(path, count, _LZF_RATIO if b"DATA binary_compressed" in header else 1)
-    with blamed_on(path, "damaged, cut short or without x, y, z"):
-        cloud = (
-            _read_ply(path, header, mapped) if is_ply else _read_pcd(path, b"DATA ascii" in header)
-        )
-    if cloud.xyz.shape != (count, 3):
-        raise InputError(f"{path}: cut short, with {len(cloud.xyz):,} of its {count:,} points")
-    return cloud
+    with open(path, "rb") as file, reading(path):
+        if Path(path).suffix.lower() == ".bin":
+            return _read_rows(file, columns, mapped)
+        is_ply = file.read(len(ply.MAGIC)) == ply.MAGIC
+        file.seek(0)
+        return _read_ply(file, mapped) if is_ply else _read_pcd(file)
 
 
-def _require_plausible(path: Path, count: int, compression: int) -> None:
-    if count > MAX_POINTS:
-        raise InputError(f"{path}: claims {count:,} points, above the limit of {MAX_POINTS:,}")
-    if count == 0:
-        raise InputError(f"{path}: has no points")
-    if 3 * count > compression * path.stat().st_size:
-        raise InputError(f"{path}: cut short; it is too small for its {count:,} points")
-
-
-def _read_rows(path: Path, columns: int | None, mapped: bool) -> CloudData:
+def _read_rows(file: BinaryIO, columns: int | None, mapped: bool) -> CloudData:
     if columns is None or columns < 3:
         raise InputError(
-            f"{path}: has no header; give its float32 values a point with --columns "
+            "has no header; give its float32 values a point with --columns "
             "(4 for KITTI, 6 for xyz and RGB)"
         )
-    count, rest = divmod(path.stat().st_size, 4 * columns)
+    count, rest = divmod(records.bytes_left(file), 4 * columns)
     if rest:
-        raise InputError(f"{path}: cut short, or not rows of {columns} float32 values")
-    _require_plausible(path, count, 1)
-    with path.open("rb") as file:
-        rows = ply.read_records(file, np.dtype("<f4"), count * columns, mapped).reshape(-1, columns)
+        raise InputError(f"cut short, or not rows of {columns} float32 values")
+    check_point_count(count, room_for=count)
+    rows = records.read_binary(file, np.dtype("<f4"), count * columns, mapped).reshape(-1, columns)
     return CloudData(rows[:, :3], _as_color(rows[:, 3:]) if columns == 6 else None, None)
 
 
-def _read_ply(path: Path, header: bytes, mapped: bool) -> CloudData:
-    elements = ply.read_elements(path, header, mapped)
-    rows, viewpoint = elements["vertex"], None
-    colors = [names for names in _PLY_COLORS if set(names) <= set(rows.dtype.names or ())]
-    if "view_px" in (elements.get("camera", rows).dtype.names or ()):  # as PCL writes it
-        viewpoint = _columns(elements["camera"], ["view_px", "view_py", "view_pz"])[0]
-    rgb = _as_color(_columns(rows, colors[0], mapped)) if colors else None
+def _read_ply(file: BinaryIO, mapped: bool) -> CloudData:
+    elements = ply.read_elements(file, mapped)
+    if "vertex" not in elements:
+        raise InputError("has no vertices, or has lists among or before them")
+    rows, rgb, viewpoint = elements["vertex"], None, None
+    if names := next((names for names in _PLY_COLORS if _has(rows, names)), None):
+        rgb = _as_color(_columns(rows, names, mapped))
+    if "camera" in elements and _has(elements["camera"], _PLY_VIEWPOINT):
+        viewpoint = _columns(elements["camera"], _PLY_VIEWPOINT)[0]
     return CloudData(_positions(rows, mapped), rgb, viewpoint)
 
 
-def _read_pcd(path: Path, is_text: bool) -> CloudData:
-    import pypcd4
-
-    data = re.sub(rb"(?m)^VERSION.*\n", b"", path.read_bytes(), count=1)  # 0.5 reads like 0.7
-    if is_text:  # the library wants single spaces
-        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
-    cloud = pypcd4.PointCloud.from_fileobj(io.BytesIO(data))  # type: ignore[arg-type]
-    rows, rgb = np.atleast_1d(cloud.pc_data), None
-    for name in {"rgb", "rgba"} & set(cloud.fields):  # B, G, R, A in the bytes of one number
-        packed = np.ascontiguousarray(rows[name])
-        if is_text and packed.dtype.kind == "f" and (packed >= 1).any():
-            packed = packed.astype(np.uint32)  # the number itself, and not its bits
-        rgb = packed.view(np.uint8).reshape(len(rows), 4)[:, 2::-1].copy()
-    return CloudData(_positions(rows), rgb, np.array(cloud.metadata.viewpoint[:3]))
+def _read_pcd(file: BinaryIO) -> CloudData:
+    rows, viewpoint = pcd.read(file)
+    rgb = None
+    if name := next((name for name in ("rgb", "rgba") if _has(rows, [name])), None):
+        if rows.dtype[name].itemsize != 4:
+            raise InputError(f"its field {name} must have 4 bytes")
+        bgra = np.ascontiguousarray(rows[name]).view(np.uint8).reshape(-1, 4)
+        rgb = bgra[:, [2, 1, 0]].copy()
+    return CloudData(_positions(rows), rgb, viewpoint)
 
 
-def _columns(rows: Any, names: list[str], mapped: bool = False) -> np.ndarray:
+def _has(rows: np.ndarray, names: list[str]) -> bool:
+    return set(names) <= set(rows.dtype.names or ())
+
+
+def _columns(rows: np.ndarray, names: list[str], mapped: bool = False) -> np.ndarray:
     if not mapped:
-        values = np.stack([np.ravel(rows[name]) for name in names], 1)
+        values = np.stack([rows[name] for name in names], 1)
         return values.astype(values.dtype.newbyteorder("="), copy=False)
     from numpy.lib.recfunctions import structured_to_unstructured
 
     return structured_to_unstructured(rows[names])  # a view, if they are alike and evenly spaced
 
 
-def _positions(rows: Any, mapped: bool = False) -> np.ndarray:
-    xyz = _columns(rows, list("xyz"), mapped)
-    return xyz if xyz.dtype.kind == "f" and xyz.itemsize >= 4 else xyz.astype(np.float64)
+def _positions(rows: np.ndarray, mapped: bool = False) -> np.ndarray:
+    if not _has(rows, ["x", "y", "z"]):
+        raise InputError("its points lack x, y or z")
+    xyz = _columns(rows, ["x", "y", "z"], mapped)
+    return xyz if xyz.dtype.kind == "f" else xyz.astype(np.float64)
 
 
 def _as_color(values: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ from pointops.io.intrinsics import Camera, read_camera
 
 File = str | os.PathLike[str]
 Alignment = Literal["stored", "upright"]
+# What turns a picture of each EXIF orientation upright, in this order.
+_TRANSPOSING, _FLIPPING_X, _FLIPPING_Y = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
 
 
 class FrameData(NamedTuple):
@@ -28,6 +30,7 @@ class FrameData(NamedTuple):
     mask: np.ndarray | None
 
 
+@np.errstate(all="ignore")  # depth that overflows is a hole
 def read_frame(
     image: File,
     depth: File | None = None,
@@ -63,7 +66,9 @@ def read_frame(
             f"{depth} is {values.shape[1]}x{values.shape[0]} but {image} is {width}x{height}; "
             "with another aspect ratio it cannot be aligned, so register the depth to the image"
         )
-    matrix = camera and _fitted(intrinsics, camera, shape, None if values is None else values.shape)
+    matrix = None
+    if camera:
+        matrix = _fitted(intrinsics, camera, shape, None if values is None else values.shape)
     if values is not None and values.shape != shape:
         values = resized_depth(values, height, width)
     photo = _upright_image(photo._replace(orientation=turn))
@@ -90,15 +95,16 @@ def _evident_alignment(
 ) -> Alignment:
     if photo.orientation == 1 or (depth is None and camera is None):
         return "stored"
-    stored = photo.rgb.shape[:2]
-    if photo.orientation > 4:  # a quarter turn
+    if photo.orientation in _TRANSPOSING:
+        height, width = photo.rgb.shape[:2]
+        shapes = (height, width), (width, height)
         if depth is not None:
-            fits = [_same_aspect(depth.shape, shape) for shape in (stored, stored[::-1])]
+            fits_stored, fits_upright = (_same_aspect(depth.shape, shape) for shape in shapes)
         else:
             assert camera is not None
-            fits = [not camera.misfit(shape) for shape in (stored, stored[::-1])]
-        if not all(fits):
-            return "upright" if fits[1] else "stored"
+            fits_stored, fits_upright = (not camera.misfit(shape) for shape in shapes)
+        if not (fits_stored and fits_upright):
+            return "upright" if fits_upright else "stored"
     raise InputError(
         f"{image} has an EXIF rotation; say whether depth and intrinsics go with its stored pixels "
         "(as from a sensor) or with the upright picture: --aligned-to stored or upright"
@@ -107,12 +113,13 @@ def _evident_alignment(
 
 def _same_aspect(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
     """To within rounding, or half a percent. Nearly the same size means a crop."""
-    small, large = sorted((first[:2], second[:2]))
-    if small != large and large[0] < 1.05 * small[0]:
+    if first[:2] == second[:2]:
+        return True
+    (small_height, small_width), (height, width) = sorted((first[:2], second[:2]))
+    if height < 1.05 * small_height:
         return False
-    return abs(small[0] * large[1] - small[1] * large[0]) <= max(
-        *large, 0.005 * small[0] * large[1]
-    )
+    mismatch = abs(small_height * width - small_width * height)
+    return mismatch <= max(height, width, 0.005 * small_height * width)
 
 
 def _fitted(
@@ -127,15 +134,14 @@ def _fitted(
     return scale_intrinsics(camera.matrix, *factors).numpy()
 
 
-def _flips(orientation: int) -> tuple[bool, bool]:
-    """EXIF's turns are a transposition, from 5 on, and then these flips of x and y."""
-    return orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)
-
-
 def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
-    values = values.swapaxes(0, 1) if orientation > 4 else values
-    x, y = (-1 if flip else 1 for flip in _flips(orientation))
-    return np.ascontiguousarray(values[::y, ::x])
+    if orientation in _TRANSPOSING:
+        values = values.swapaxes(0, 1)
+    if orientation in _FLIPPING_X:
+        values = values[:, ::-1]
+    if orientation in _FLIPPING_Y:
+        values = values[::-1]
+    return np.ascontiguousarray(values)
 
 
 def _upright_image(photo: Image) -> Image:
@@ -146,10 +152,12 @@ def _upright_image(photo: Image) -> Image:
 def _upright_matrix(matrix: np.ndarray, shape: tuple[int, ...], orientation: int) -> np.ndarray:
     if orientation == 1:
         return matrix
-    axes = [
-        (matrix[i, i], matrix[i, 2], shape[1 - i]) for i in ((1, 0) if orientation > 4 else (0, 1))
-    ]
-    turned = np.eye(3)
-    for i, ((focal, center, size), flip) in enumerate(zip(axes, _flips(orientation), strict=True)):
-        turned[i, i], turned[i, 2] = focal, size - 1 - center if flip else center
-    return turned
+    height, width = shape[:2]
+    (fx, _, cx), (_, fy, cy), _ = matrix
+    if orientation in _TRANSPOSING:
+        fx, fy, cx, cy, width, height = fy, fx, cy, cx, height, width
+    if orientation in _FLIPPING_X:
+        cx = width - 1 - cx
+    if orientation in _FLIPPING_Y:
+        cy = height - 1 - cy
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])

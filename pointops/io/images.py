@@ -18,6 +18,7 @@ class Image(NamedTuple):
     orientation: int  # EXIF's, which has not been applied
 
 
+@np.errstate(all="ignore")  # a float64 too large for float32 becomes infinite
 def read_image(path: str | os.PathLike[str]) -> Image:
     """Pixels as the file stores them, which is how a sensor's depth lines up with them."""
     values, is_radiance, orientation = read_pixels(path)
@@ -25,16 +26,24 @@ def read_image(path: str | os.PathLike[str]) -> Image:
         values = values.astype(np.float32, copy=False)
     elif values.dtype not in (np.uint8, np.uint16):
         raise InputError(f"{path}: colour must be 8-bit, 16-bit or float, not {values.dtype}")
-    has_alpha = values.shape[2] in (2, 4)
-    mask = values[..., -1] > 0 if has_alpha and not (values[..., -1] > 0).all() else None
-    rgb = values[..., :3] if values.shape[2] > 2 else np.repeat(values[..., :1], 3, 2)
-    color_space = "linear" if is_radiance else "srgb" if values.dtype == np.uint8 else None
+    is_grey, has_alpha = values.shape[2] < 3, values.shape[2] in (2, 4)
+    rgb = np.repeat(values[..., :1], 3, 2) if is_grey else values[..., :3]
+    mask = color_space = None
+    if has_alpha and not (shown := values[..., -1] > 0).all():
+        mask = shown
+    if is_radiance:
+        color_space = "linear"
+    elif values.dtype == np.uint8:
+        color_space = "srgb"
     return Image(np.ascontiguousarray(rgb), mask, color_space, orientation)
 
 
+@np.errstate(all="ignore")
 def read_depth(path: str | os.PathLike[str], *, allow_8_bits: bool = False) -> np.ndarray:
     """(H, W) uint16 or float32 values in the file's own unit."""
     values = read_pixels(path, is_depth=True).values
+    if values.dtype.kind not in "buif":
+        raise InputError(f"{path}: depth must be whole numbers or floats, not {values.dtype}")
     if values.shape[2] > 2 and not all(
         np.array_equal(values[..., 0], values[..., i], equal_nan=True) for i in (1, 2)
     ):

@@ -1,55 +1,82 @@
 """PLY's tables of numbers, as NumPy records. Faces and other lists are never read."""
 
-import itertools
-import os
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
-_TYPES |= {"float": "f4", "double": "f8"}
-_NAMES = {code: name for name, code in _TYPES.items()}
+from pointops.errors import InputError
+from pointops.io import records
+from pointops.io.faults import check_point_count
+
+MAGIC = b"ply"
+_DAMAGED = "damaged PLY header"
+_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_NAMES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
+_NAMES |= {"f4": "float", "f8": "double"}
+_TYPES = {name: code for code, name in _NAMES.items()}
 _TYPES |= {np.dtype(code).name: code for code in (*_NAMES, "i8", "u8")}  # such as float32
 
 
-def read_elements(path: Path, start: bytes, mapped: bool) -> dict[str, np.ndarray]:
-    """The elements before the first that holds lists. `start` must reach past the header."""
-    header = re.match(rb"(?s).*?\nend_header[ \r]*\n", start)
-    if not header:
-        raise ValueError("the header has no end")
-    preamble, *parts = re.split(r"(?m)^element\s", header[0].decode("latin-1"))
-    encoding = re.findall(r"(?m)^format\s+(\w+)", preamble)[0]
-    order: Literal["<", ">"] = ">" if encoding == "binary_big_endian" else "<"
-    elements = {}
-    with path.open("rb") as file:
-        file.seek(header.end())
-        for part in parts:
-            name, count = part.split()[0], int(part.split()[1])
-            properties = re.findall(r"(?m)^property\s+(\w+)\s+(\S+)", part)
-            if count == 0 or not properties:
-                continue
-            if any(kind == "list" for kind, _ in properties):
-                break
-            dtype = np.dtype([(key, _TYPES[kind]) for kind, key in properties])
-            if encoding == "ascii":
-                elements[name] = np.loadtxt(itertools.islice(file, count), dtype, ndmin=1)
-            else:
-                elements[name] = read_records(file, dtype.newbyteorder(order), count, mapped)
-    return elements
+class _Element(NamedTuple):
+    name: str
+    length: int
+    properties: list[tuple[str, str]]  # type and name
 
 
-def read_records(file: BinaryIO, dtype: np.dtype, count: int, mapped: bool) -> np.ndarray:
-    """The next records of a file, or as many as it has left."""
-    start = file.tell()
-    count = min(count, (os.fstat(file.fileno()).st_size - start) // dtype.itemsize)
-    if not mapped or count == 0:
-        return np.fromfile(file, dtype, count)
-    records = np.memmap(file, dtype, "r", start, count)
-    file.seek(start + count * dtype.itemsize)
-    return np.asarray(records)
+def read_elements(file: BinaryIO, mapped: bool) -> dict[str, np.ndarray]:
+    """The elements before the first that holds lists."""
+    encoding, elements = _read_header(file)
+    tables = {}
+    for name, length, properties in elements:
+        if name == "vertex":
+            check_point_count(length, records.bytes_left(file) // 3)
+        if length == 0 or not properties:
+            continue
+        if any(kind == "list" for kind, _ in properties):
+            break
+        dtype = _record_type(properties, _BYTE_ORDERS[encoding])
+        if encoding == "ascii":
+            tables[name] = records.read_text(file, dtype, length)
+        else:
+            tables[name] = records.read_binary(file, dtype, length, mapped)
+        if len(tables[name]) < length:
+            raise InputError(f"cut short, with {len(tables[name]):,} of {length:,} {name!r} rows")
+    return tables
+
+
+def _read_header(file: BinaryIO) -> tuple[str, list[_Element]]:
+    """Leaves the file at its data."""
+    start = file.read(records.LONGEST_HEADER)
+    end = re.search(rb"\nend_header[ \r]*\n", start)
+    if not end:
+        raise InputError(f"{_DAMAGED}: it has no end")
+    file.seek(end.end())
+    encoding = ""
+    elements: list[_Element] = []
+    for line in start[: end.start()].decode("latin-1").split("\n"):
+        match line.split():
+            case ["format", word, *_]:
+                encoding = word.lower()
+            case ["element", name, length] if re.fullmatch(r"[0-9]{1,18}", length):
+                elements.append(_Element(name, int(length), []))
+            case ["property", kind, name, *_] if elements:
+                elements[-1].properties.append((kind, name))
+            case ["element" | "property", *_]:
+                raise InputError(f"{_DAMAGED}: cannot read {line[:40]!r}")
+    if encoding not in _BYTE_ORDERS:
+        raise InputError(f"{_DAMAGED}: its format is not one of {', '.join(_BYTE_ORDERS)}")
+    return encoding, elements
+
+
+def _record_type(properties: list[tuple[str, str]], byte_order: str) -> np.dtype:
+    fields = {}
+    for kind, name in properties:
+        if kind not in _TYPES or name in fields:
+            raise InputError(f"{_DAMAGED}: {name[:40]!r} is repeated, or of an unknown type")
+        fields[name] = byte_order + _TYPES[kind]
+    return np.dtype(list(fields.items()))
 
 
 def encode_ply(xyz: np.ndarray, **groups: np.ndarray) -> bytes:

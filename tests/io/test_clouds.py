@@ -1,6 +1,9 @@
+import struct
+
 import numpy as np
 import pytest
 
+from pointops import InputError
 from pointops.io import encode_ply, read_cloud
 
 XYZ = np.random.default_rng(0).integers(-999, 999, (50, 3)) / 8
@@ -31,17 +34,17 @@ def test_reads_what_open3d_writes(saved):
     np.testing.assert_array_equal(cloud.rgb, RGB)
 
 
-def test_damage_gives_a_value_error_or_a_whole_cloud(saved):
+def test_damage_gives_an_error_that_names_the_file(saved):
     whole, rng = saved.read_bytes(), np.random.default_rng(0)
     for length in rng.integers(len(whole) - 40, size=20):
         saved.write_bytes(whole[:length])
-        with pytest.raises(ValueError, match=saved.name):
+        with pytest.raises(InputError, match=saved.name):
             read_cloud(saved)
     saved.write_bytes(whole.replace(b" 50\n", b" 99999999999\n"))
-    with pytest.raises(ValueError, match="above the limit"):
+    with pytest.raises(InputError, match="above the limit"):
         read_cloud(saved)
     saved.write_bytes(whole.replace(b" 50\n", b" 900000000\n"))
-    with pytest.raises(ValueError, match="too small"):
+    with pytest.raises(InputError, match="too small"):
         read_cloud(saved)
 
 
@@ -77,6 +80,29 @@ def test_ply_with_more_than_points(tmp_path, elements, tail, viewpoint):
     np.testing.assert_array_equal(cloud.viewpoint, viewpoint)
 
 
+def test_the_format_of_a_ply_is_never_guessed(tmp_path):
+    def read(word, rows="0.25 0.5 0.75 7\n"):
+        header = f"ply\nformat {word} 1.0\nelement vertex 1\n"
+        header += "".join(f"property float {x}\n" for x in "xyz") + "property uchar a\n"
+        (tmp_path / "a.ply").write_text(f"{header}end_header\n{rows}")
+        return read_cloud(tmp_path / "a.ply").xyz.tolist()
+
+    assert read("ASCII") == [[0.25, 0.5, 0.75]]
+    with pytest.raises(InputError, match="its format is not one of"):
+        read("binary")
+    with pytest.raises(InputError, match="do not fit in uint8"):
+        read("ascii", "1 2 3 300\n")
+
+
+def test_pcd_with_padding_and_descriptors(tmp_path):
+    header = "FIELDS x _ y fpfh _ z\nSIZE 4 1 4 4 1 8\nTYPE F U F F U F\nCOUNT 1 3 1 2 0 1\n"
+    header += "POINTS 1\nDATA "
+    binary = b"binary\n" + struct.pack("<f3xfffd", 1, 2, 9, 9, 3)
+    for data in (b"ascii\n1 0 0 0 2 9 9 3\n", binary):
+        (tmp_path / "a.pcd").write_bytes(header.encode() + data)
+        assert read_cloud(tmp_path / "a.pcd").xyz.tolist() == [[1, 2, 3]]
+
+
 def test_pcd_with_colours_as_whole_numbers(tmp_path):
     header = "VERSION .5\nFIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F F\nCOUNT 1 1 1 1\nWIDTH 1\n"
     (tmp_path / "a.pcd").write_text(f"{header}POINTS 1\nDATA ascii\n1 2 3 4.2108e+06\n")
@@ -87,7 +113,7 @@ def test_headerless_rows_need_their_width(tmp_path):
     np.hstack([XYZ, RGB]).astype("<f4").tofile(path := tmp_path / "a.BIN")
     assert read_cloud(path, 6).rgb.tobytes() == RGB.tobytes()
     for columns, message in ((None, "--columns"), (7, "not rows of 7")):
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises(InputError, match=message):
             read_cloud(path, columns)
 
 

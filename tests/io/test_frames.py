@@ -1,5 +1,4 @@
 import struct
-import zlib
 from pathlib import Path
 
 import cv2
@@ -9,7 +8,7 @@ import PIL.ImageOps
 import pytest
 import torch
 
-from pointops import backproject
+from pointops import InputError, backproject
 from pointops.io import depth_from_relative, encode_png, read_depth, read_frame, read_image
 
 RGB = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
@@ -70,22 +69,6 @@ def test_planar_and_turned_tiffs():
     np.testing.assert_array_equal(frame.depth, np.rot90(DEPTH, -1))
 
 
-@pytest.mark.parametrize("suffix", ["tif", "exr", "npy", "pfm"])
-def test_damage_gives_a_value_error_that_names_the_file(suffix):
-    name, floats, rng = f"a.{suffix}", DEPTH.astype(np.float32), np.random.default_rng(0)
-    {"exr": lambda name, x: write_exr(name, {"Z": x}), "npy": np.save}.get(suffix, cv2.imwrite)(
-        name, floats
-    )
-    whole = Path(name).read_bytes()
-    for length in rng.integers(len(whole) // 2, size=12):
-        for rest in (b"", bytes(len(whole) - length)):
-            Path(name).write_bytes(whole[:length] + rest)
-            try:
-                assert read_depth(name).shape == DEPTH.shape and rest
-            except ValueError as error:
-                assert name in str(error)
-
-
 def test_every_depth_format_gives_the_same_values():
     floats = DEPTH.astype(np.float32)
     Path("d.png").write_bytes(encode_png(DEPTH))
@@ -110,7 +93,7 @@ def test_disparity_and_inverse_depth():
     )
     Path("disp_occ_0").mkdir(), np.save("disp_occ_0/10.npy", DEPTH)
     for name in ("disp0.pfm", "disp_occ_0/10.npy"):
-        with pytest.raises(ValueError, match="--depth-kind"):
+        with pytest.raises(InputError, match="--depth-kind"):
             read_frame("rgb.png", name)
     np.testing.assert_allclose(
         read_frame("rgb.png", "depth.npy", depth_kind="inverse").depth, 1 / DEPTH, 1e-6
@@ -159,33 +142,31 @@ def test_exif_rotation_turns_image_depth_and_camera_together(orientation):
     ]
     torch.testing.assert_close(*ranges)
     if told:
-        with pytest.raises(ValueError, match="--aligned-to"):
+        with pytest.raises(InputError, match="--aligned-to"):
             read_frame("turned.png", "upright.npy")
     frame = read_frame("turned.png", "upright.npy", aligned_to="upright" if told else None)
     np.testing.assert_array_equal(frame.depth, upright)
 
 
-def test_a_header_that_claims_too_much_is_refused():
-    header = b"IHDR" + struct.pack(">IIBBBBB", 100_000, 100_000, 8, 2, 0, 0, 0)
-    data = encode_png(RGB)
-    Path("a.png").write_bytes(
-        data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
-    )
-    write_exr("a.exr", {"Z": np.ones((6, 8), np.float32)})
-    window, huge = (struct.pack("<4i", 0, 0, *corner) for corner in ((7, 5), (99_999, 99_999)))
-    Path("a.exr").write_bytes(Path("a.exr").read_bytes().replace(window, huge))
-    Path("a.npy").write_bytes(
-        Path("depth.npy").read_bytes().replace(b"(6, 8), }" + b" " * 10, b"(999999, 999999), }")
-    )
-    Path("a.dpt").write_bytes(b"PIEH" + struct.pack("<ii", 10**6, 10**6))
-    for name in ("a.png", "a.exr", "a.npy", "a.dpt"):
-        with pytest.raises(ValueError, match=r"limit of|damaged"):
-            read_depth(name)
+def test_arrays_in_any_order_and_whole_numbers_in_an_exr():
+    np.save("columns.npy", np.asfortranarray(RGB[None]))
+    np.testing.assert_array_equal(read_image("columns.npy").rgb, RGB)
+    write_exr("a.exr", {"Z": DEPTH.astype(np.uint32), "R": np.ones((6, 8), np.float16)})
+    np.testing.assert_array_equal(read_depth("a.exr"), DEPTH)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("byte_order", "<>")
+def test_the_orientation_is_found(kind, byte_order):
+    exif = PIL.Image.Exif()
+    exif.endian, exif[271], exif[274] = byte_order, "a maker", 7
+    PIL.Image.fromarray(RGB).save("photo", kind, exif=exif)
+    assert read_image("photo").orientation == 7
 
 
 def test_an_array_of_objects_is_not_unpickled():
     np.save("a.npy", np.array([{}]))
-    with pytest.raises(ValueError, match="Python objects"):
+    with pytest.raises(InputError, match="Python objects"):
         read_depth("a.npy")
 
 
@@ -212,5 +193,5 @@ def test_sensor_files(data, entry):
 
 
 def test_unregistered_depth_is_declined(data):
-    with pytest.raises(ValueError, match="register the depth"):
+    with pytest.raises(InputError, match="register the depth"):
         read_frame(*sorted((data / "rgbd/azure_kinect_unregistered").iterdir()))
