@@ -5,45 +5,56 @@ from typing import Any
 
 import numpy as np
 import torch
-import viser
+from torch import Tensor
 
+from pointops import decode_srgb
 from pointops.models.display import pictures
+from pointops.models.display.server import HOST, start_server
 from pointops.models.networks.checkpoint import Model
 from pointops.models.pipeline.decomposition import Decomposition
 from pointops.models.pipeline.relighting import relight
 
 _MOST_POINTS = 320_000  # each move of the light sends their colours again
 _RELIT = "relit"
+_ABOVE_A_SCAN = (0.0, -1.0, -2.5)  # where the eye starts, as a scan's viewpoint may be inside it
 
 
 class Viewer:
     """The scene is in the camera's frame, centred, and scaled to a radius near 1."""
 
     def __init__(self, result: Decomposition, image: np.ndarray, network: Model, port: int) -> None:
-        rows = result.valid.flatten().nonzero()[:, 0]
-        chosen = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
-        rows = rows[chosen[:_MOST_POINTS].sort().values.to(rows.device)]
+        rows = _sampled_rows(result.valid)
         albedo, shading, normals, light, points = (
-            x.reshape(-1, 3)[rows] for x in (*result[:2], *result.geometry())
+            layer.reshape(-1, 3)[rows]
+            for layer in (result.albedo, result.shading, *result.geometry())
         )
-        is_frame, view = result.valid.dim() == 2, result.view
-        center = points.median(0).values
+        view, center = result.view, points.median(0).values
         radius = (points - center).norm(dim=1).quantile(0.8).clamp(min=1e-30)
-        points, eye = (
-            ((x - center) / radius).to(view.dtype) @ view.T for x in (points, 0 * center)
-        )
+
+        def in_scene(positions: Tensor) -> Tensor:
+            return ((positions - center) / radius).to(view.dtype) @ view.T
+
+        points, camera = in_scene(points), in_scene(torch.zeros_like(center))
         self._cloud = Decomposition(
-            albedo, shading, normals @ view.T, light @ view.T, rows >= 0, points, view @ view.T
+            albedo=albedo,
+            shading=shading,
+            normals=normals @ view.T,
+            light=light @ view.T,
+            valid=torch.ones_like(rows, dtype=torch.bool),
+            points=points,
+            view=torch.eye(3).to(view),
         )
         shown = self._cloud.cpu()
         self._layers = {"image": image.reshape(-1, 3)[rows.cpu().numpy()]}
         self._layers |= pictures.of_decomposition(shown)
         self._white = pictures.white_level((shown.albedo * shown.shading).numpy())
-        self._network, self._painting = network, threading.Lock()
+        self._network = network
+        self._painting, self._latest_request = threading.Lock(), 0
 
-        self._server = viser.ViserServer("127.0.0.1", port, label="pointops", verbose=False)
-        self.address = f"http://127.0.0.1:{self._server.get_port()}"
-        self._build(points.cpu().numpy(), tuple(eye.tolist()) if is_frame else (0.0, -1.0, -2.5))
+        self._server = start_server(port)
+        self.address = f"http://{HOST}:{self._server.get_port()}"
+        is_frame = result.valid.dim() == 2
+        self._build(points.cpu().numpy(), tuple(camera.tolist()) if is_frame else _ABOVE_A_SCAN)
 
     def stop(self) -> None:
         self._server.stop()
@@ -72,13 +83,12 @@ class Viewer:
         server.scene.add_icosphere("/lamp/bulb", radius=0.02, color=(255, 230, 120))
         self._layer: Any = gui.add_dropdown("Show", [*self._layers, _RELIT])
         self._color = gui.add_rgb("Light colour", (255, 255, 255))
-        self._strength = gui.add_slider("Strength", 0.0, 3.0, 0.05, 1.0)
-        point_size = gui.add_slider("Point size", 0.2, 5.0, 0.1, 1.0)
+        self._strength = gui.add_slider("Strength", min=0.0, max=3.0, step=0.05, initial_value=1.0)
+        point_size = gui.add_slider("Point size", min=0.2, max=5.0, step=0.1, initial_value=1.0)
         point_size.on_update(lambda _: setattr(self._points, "point_size", size * point_size.value))
         self._layer.on_update(lambda _: self._paint())
         for control in (self._lamp, self._color, self._strength):
             control.on_update(self._show_relit)
-        self._wanted = 0
 
     def _show_relit(self, _: object) -> None:
         self._layer.value = _RELIT
@@ -86,9 +96,9 @@ class Viewer:
 
     def _paint(self) -> None:
         """Events come faster than a cloud can be shaded, so only the latest is served."""
-        self._wanted = request = self._wanted + 1
+        self._latest_request = request = self._latest_request + 1
         with self._painting:
-            if request != self._wanted:
+            if request != self._latest_request:
                 return
             if self._layer.value != _RELIT:
                 self._points.colors = self._layers[self._layer.value]
@@ -96,8 +106,15 @@ class Viewer:
             linear = relight(
                 self._cloud,
                 position=self._lamp.position,
-                color=(np.array(self._color.value) / 255) ** 2.2,
+                color=decode_srgb(torch.tensor(self._color.value) / 255).numpy(),
                 strength=self._strength.value,
                 model=self._network,
             )
             self._points.colors = pictures.to_srgb(linear.cpu().numpy() / self._white)
+
+
+def _sampled_rows(valid: Tensor) -> Tensor:
+    """The same ones each time, in their own order."""
+    rows = valid.flatten().nonzero()[:, 0]
+    shuffled = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
+    return rows[shuffled[:_MOST_POINTS].sort().values.to(rows.device)]

@@ -65,6 +65,9 @@ def test_layers_light_and_orbit(address):
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         page = browser.new_page(viewport={"width": 900, "height": 500})
+        asked, complaints = [], []
+        page.context.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
         page.goto(address + "?fixedDpr=0.4")
         menu = page.locator("input[aria-haspopup=listbox]:visible")
         menu.wait_for(timeout=60_000)
@@ -75,8 +78,14 @@ def test_layers_light_and_orbit(address):
             menu.click(), page.get_by_role("option", name=layer).click()
             shown = changed(page, shown, layer)
         red, green, blue = shown.transpose(2, 0, 1)
-        y, x = np.median(np.argwhere((red > 230) & (green < 70) & (blue < 130)), 0)  # the x arrow
-        drag(page, (x, y), (x + 250, y))
-        shown = changed(page, shown, "dragged", np.s_[350:])  # the floor, below the light's handle
+        rows, columns = np.nonzero((red > 230) & (green < 70) & (blue < 130))
+        x, y = int(columns.max()) - 15, int(rows[columns.argmax()])  # the head of the x arrow
+        drag(page, (x, y), (x - 400, y))
+        floor = np.s_[350:]  # below the light's handle
+        before, shown = shown, changed(page, shown, "dragged", floor)
+        is_background = [np.abs(x[floor] - x[-1, 0]).max(-1) < 3 for x in (before, shown)]
+        assert np.mean(np.equal(*is_background)) > 0.99  # the light moved, and not the camera
         drag(page, (60, 450), (110, 430))
         changed(page, shown, "orbited")
+    assert asked and [x for x in asked if not x.startswith((address, "blob:", "data:"))] == []
+    assert [x for x in complaints if "Content Security Policy" in x] == []  # nor did it try
