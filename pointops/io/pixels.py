@@ -10,10 +10,11 @@ import numpy as np
 
 from pointops.errors import InputError
 from pointops.io import arrays, exr, jpeg, png, tiff
-from pointops.io.faults import MAX_PIXELS, reading
+from pointops.io.faults import MAX_PIXELS, check_image_size, reading
 
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 _RADIANCE = b"#?"
+_LONGEST_LZW_RUN = 4096
 _opencv_log = threading.Lock()  # its level belongs to the whole process
 
 
@@ -52,6 +53,9 @@ def read_pixels(path: str | os.PathLike[str], is_depth: bool = False) -> Pixels:
 
 def _decode_with_opencv(data: bytes) -> tuple[np.ndarray, bytes]:
     """The pixels and the EXIF block of WebP, BMP, HDR and whatever else OpenCV knows."""
+    if data.startswith(b"GIF8"):  # its canvas is filled before any data is read
+        width, height = (int.from_bytes(data[at : at + 2], "little") for at in (6, 8))
+        check_image_size(width, height, room_for=_LONGEST_LZW_RUN * len(data))
     log = cv2.utils.logging
     with _opencv_log:
         level = log.setLogLevel(log.LOG_LEVEL_SILENT)

@@ -57,7 +57,7 @@ def read(file: BinaryIO) -> tuple[np.ndarray, int]:
     with declined_as(_DAMAGED):
         stored = page.asarray().reshape(planes, height, width, samples)
         if kind == "PALETTE":
-            palette = (np.asarray(page.colormap).T >> 8).astype(np.uint8)
+            palette = (np.asarray(page.colormap).reshape(3, -1).T >> 8).astype(np.uint8)
             stored = palette[stored[..., 0].astype(int)]
     values = stored.transpose(1, 2, 0, 3).reshape(height, width, -1)
     if values.dtype == bool:

@@ -184,6 +184,7 @@ OVERSIZED_IMAGES = {
     "JPEG over its data": (jpeg_of_size(30_000), "too small for 30000x30000"),
     "JPEG scans": (with_many_scans(), "210 JPEG scans"),
     "BMP": (spliced(IMAGES["colour.bmp"], 18, struct.pack("<ii", 10**5, 10**5), 8), "limit of"),
+    "GIF": (spliced(by_pillow(RGB, "GIF"), 6, b"\xff\x7f" * 2, 4), "too small"),
     "HDR": (IMAGES["a.hdr"].replace(b"-Y 30 +X 40", b"-Y 99999 +X 99999"), "limit of"),
     # The library itself calls them damaged, if they exceed the machine's memory.
     "EXR": (exr_of_size(33_000, 1), "limit of 1,073,741,824 pixels|damaged"),
