@@ -43,7 +43,8 @@ def _parse_yaml(text: str) -> Any:
         _check_yaml_size(yaml.parse(text, yaml.CBaseLoader))
         return yaml.load(text, yaml.CBaseLoader)  # builds only strings, lists and dicts
     except (yaml.YAMLError, UnicodeDecodeError) as error:  # a tag may escape any bytes
-        raise InputError("damaged YAML: " + " ".join(str(error).split())[:120]) from None
+        reason = " ".join(str(error).split()).replace('"<unicode string>", ', "")
+        raise InputError(f"damaged YAML: {reason[:200]}") from None
 
 
 def _check_yaml_size(events: Iterable[Any]) -> None:

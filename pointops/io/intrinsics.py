@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import reprlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -160,8 +161,7 @@ def _number(value: Any) -> float:
     try:
         return float(value)
     except (TypeError, ValueError):
-        shown = repr(value[:20]) if isinstance(value, str) else f"a {type(value).__name__}"
-        raise InputError(f"expected a number, found {shown}") from None
+        raise InputError(f"expected a number, found {reprlib.repr(value):.60}") from None
 
 
 def _matrix(numbers: list[float]) -> np.ndarray:

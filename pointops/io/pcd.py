@@ -19,7 +19,7 @@ _DAMAGED = "damaged PCD header"
 def read(file: BinaryIO) -> tuple[np.ndarray, np.ndarray]:
     """The points and the viewpoint. A field `rgb` or `rgba` has B, G, R, A in its bytes."""
     start = file.read(records.LONGEST_HEADER)
-    last_line = re.search(rb"(?m)^DATA[ \t]+(\w+).*\n", start)
+    last_line = re.search(rb"(?m)^DATA[ \t]+\w.*\n", start)
     if not last_line:
         raise InputError("damaged, or not a PLY or PCD file")
     file.seek(last_line.end())
