@@ -12,7 +12,7 @@ from torch import Tensor
 
 import pointops
 from pointops import io, models
-from pointops.models.display.pictures import unit_scaled
+from pointops.models.base.color import linear_color
 from pointops.models.inputs.frame import default_intrinsics
 
 
@@ -20,7 +20,7 @@ def changes(frame: io.FrameData, model: str) -> dict[str, float]:
     """Relative RMS differences, with no scale fitted."""
     assert frame.depth is not None
     height, width = (side // 2 * 2 for side in frame.depth.shape)
-    rgb = pointops.decode_srgb(torch.from_numpy(unit_scaled(frame.rgb[:height, :width])))
+    rgb = linear_color(torch.tensor(frame.rgb[:height, :width]), is_srgb=True)
     depth = torch.tensor(frame.depth[:height, :width])
     camera = default_intrinsics(height, width) if frame.intrinsics is None else frame.intrinsics
 

@@ -45,12 +45,13 @@ def cases(inputs: Inputs) -> list[Case]:
         return call
 
     def bare() -> Call:
-        from pointops.models.training.recipe import make_recipe, read_recipe_file
-        from pointops.models.training.tasks import initial_model, task_for
+        from pointops.models.training.recipe import read_recipe_file
+        from pointops.models.training.tasks import make_recipe, task_type
 
         with tempfile.TemporaryDirectory() as cache:
             recipe = make_recipe(read_recipe_file("renders"), [*settings, f"cache={cache}"])
-            task = task_for(recipe, initial_model(recipe))
+            kind = task_type(recipe.model)
+            task = kind(recipe, kind.initial_model(recipe))
             task.prepare_data(0, 1)
             batch, stage = task.batch(0, 0), task.stages()[0]
         optimizer = torch.optim.Adam(torch.nn.ModuleList(stage.trained).parameters(), fused=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pointops import nn
 from pointops.backend import use_reference
 from pointops.camera import scale_intrinsics
-from pointops.color import decode_srgb
+from pointops.color import decode_srgb, encode_srgb
 from pointops.depth import is_measured
 from pointops.errors import InputError
 from pointops.ops.backproject import backproject
@@ -27,6 +27,7 @@ __all__ = [
     "Voxels",
     "backproject",
     "decode_srgb",
+    "encode_srgb",
     "estimate_normals",
     "fill_holes",
     "guided_blur",

@@ -1,4 +1,4 @@
-"""A cloud at several scales, and the links along which features move between them.
+"""A cloud's voxel means, and their values at any point.
 
 Everything is packed, and nothing depends on the order of the points or much on their density.
 """
@@ -14,13 +14,11 @@ import pointops
 from pointops.models.base.chunks import Stream
 from pointops.models.base.planes import transposed
 
-_NEIGHBORS = 8  # a cell's own ring, on a surface
-_CHILDREN = 6
 _PARENTS = 4
 _REACH = 3  # in cells; every point has a cell mean within the square root of 3
-# In cells. Pixels lie on a lattice, where rounding would otherwise decide between equal distances.
-_NUDGE = (0.0131, 0.0081, 0.005)
-_SPARE = 4
+_SPARE = 4  # times the cells that are wanted, kept while parts still come
+# The columns of a cell's tally: a place within it, the sum of its rows, and their number.
+_PLACE, _TOTALS, _SUM, _COUNT = slice(3), slice(3, None), slice(3, -1), -1
 Shifts = Sequence[Sequence[float]]  # each moves the points relative to the voxel grid
 
 
@@ -28,13 +26,6 @@ class Cells(NamedTuple):
     rows: Tensor  # the mean of each voxel, xyz first
     offsets: Tensor
     size: float
-
-
-class Level(NamedTuple):
-    cells: Cells
-    counts: list[int]  # of each cloud's cells
-    neighbors: Tensor  # (M, k) rows of this level
-    children: Tensor | None  # (M, k) rows of the next finer one
 
 
 def offsets_of(rows: Tensor) -> Tensor:
@@ -56,8 +47,7 @@ def merged_cells(
 ) -> list[Cells]:
     """`cell_means` of one cloud that comes in parts, or of its `most` fullest cells.
 
-    A tally is a place within a cell, then the sum of that cell's rows, then their number. While
-    parts still come, only a cloud with several times too many cells loses any.
+    While parts still come, only a cloud with several times too many cells loses any.
     """
     tallies: dict[int, Tensor] = {}
     for part in parts:
@@ -72,23 +62,25 @@ def merged_cells(
     for shift, tally in zip(shifts, tallies.values(), strict=True):
         tally = tally if stream.group is None else _added(stream.gather(tally), size)
         tally = _fullest(tally, size, most)
-        means = (tally[:, 3:-1] / tally[:, -1:]).to(part.dtype)
+        means = (tally[:, _SUM] / tally[:, _COUNT, None]).to(part.dtype)
         found.append(Cells(_moved_back(means, shift), offsets_of(means), size))
     return found
 
 
 def _added(tallies: Tensor, size: float) -> Tensor:
-    places, inverse, _ = pointops.voxel_downsample(tallies[:, :3], size)
-    sums = tallies.new_zeros((len(places), tallies.shape[1] - 3))
-    return torch.cat([places, sums.index_add_(0, inverse, tallies[:, 3:])], 1)
+    places, inverse, _ = pointops.voxel_downsample(tallies[:, _PLACE], size)
+    totals = tallies[:, _TOTALS]
+    added = totals.new_zeros((len(places), totals.shape[1])).index_add_(0, inverse, totals)
+    return torch.cat([places, added], 1)
 
 
 def _fullest(tallies: Tensor, size: float, count: int) -> Tensor:
     """Between equally full cells, a hash of the position decides, and not the points' order."""
     if len(tallies) <= count:
         return tallies
-    lots = ((tallies[:, :3] / size).floor() @ tallies.new_tensor([2, 3, 5]).sqrt()) % 1
-    return tallies[(tallies[:, -1] + lots).topk(count, sorted=False).indices.sort().values]
+    lots = ((tallies[:, _PLACE] / size).floor() @ tallies.new_tensor([2, 3, 5]).sqrt()) % 1
+    kept = (tallies[:, _COUNT] + lots).topk(count, sorted=False).indices
+    return tallies[kept.sort().values]
 
 
 def _moved(rows: Tensor, shifts: Shifts) -> Iterable[Tensor]:
@@ -106,42 +98,6 @@ def _moved_back(means: Tensor, shift: Sequence[float]) -> Tensor:
     return means - F.pad(means.new_tensor(shift), (0, means.shape[1] - 3))
 
 
-def build_pyramid(copies: list[Cells], shifts: Shifts, count: int) -> list[Level]:
-    """From the finest cells of each shift. A level holds the whole batch once for each of those.
-
-    Each level's cells are twice as wide as the last one's.
-    """
-    levels: list[Level] = []
-    for _ in range(count):
-        if levels:
-            copies = [
-                cell_means(rows, offsets, 2 * size, [shift])[0]
-                for (rows, offsets, size), shift in zip(copies, shifts, strict=True)
-            ]
-        counts = torch.cat([copy.offsets.diff() for copy in copies])
-        rows, starts = torch.cat([copy.rows for copy in copies]), F.pad(counts.cumsum(0), (1, 0))
-        cells = Cells(rows, starts, copies[0].size)
-        queries = rows[:, :3] + cells.size * rows.new_tensor(_NUDGE)
-        neighbors = _nearest(cells, _NEIGHBORS, queries, starts).indices
-        children = (
-            _nearest(levels[-1].cells, _CHILDREN, queries, starts).indices if levels else None
-        )
-        levels.append(Level(cells, counts.tolist(), neighbors, children))
-    return levels
-
-
-def mean_of_copies(level: Level, features: Tensor, copies: int) -> tuple[Cells, Tensor]:
-    """The first copy of the batch, and the mean of all copies' features at its cells."""
-    clouds = len(level.counts) // copies
-    count = sum(level.counts[:clouds])
-    first = Cells(level.cells.rows[:count], level.cells.offsets[: clouds + 1], level.cells.size)
-    if copies == 1:
-        return first, features
-    offsets = F.pad(first.offsets.diff().repeat(copies).cumsum(0), (1, 0))
-    found = interpolate(level.cells, features, first.rows[:, :3].repeat(copies, 1), offsets)
-    return first, found.unflatten(0, (copies, count)).mean(0)
-
-
 def interpolate(cells: Cells, features: Tensor, points: Tensor, offsets: Tensor) -> Tensor:
     """The cells' features at the points, blended from the nearest ones.
 
@@ -149,7 +105,7 @@ def interpolate(cells: Cells, features: Tensor, points: Tensor, offsets: Tensor)
     """
     if len(features) == 0:
         return features.new_zeros((len(points), features.shape[1]))
-    distances, indices = _nearest(cells, _PARENTS + 1, points, offsets)
+    distances, indices = nearest_cells(cells, _PARENTS + 1, points, offsets)
     distances = transposed(distances).div(cells.size).clamp(max=_REACH)
     weights = (distances[-1] - distances[:-1]).square()
     weights[0] += 1e-8
@@ -162,5 +118,5 @@ def interpolate(cells: Cells, features: Tensor, points: Tensor, offsets: Tensor)
         )
 
 
-def _nearest(cells: Cells, k: int, points: Tensor, offsets: Tensor) -> pointops.Neighbors:
+def nearest_cells(cells: Cells, k: int, points: Tensor, offsets: Tensor) -> pointops.Neighbors:
     return pointops.knn(cells.rows, k, points, offsets=cells.offsets, query_offsets=offsets)

@@ -1,4 +1,4 @@
-"""The rows of one cloud, visited a chunk at a time and perhaps shared among processes."""
+"""A cloud by chunks, perhaps shared among processes, and an image by tiles."""
 
 import enum
 import os
@@ -15,6 +15,8 @@ Progress = Callable[[str, float], None]  # gets a pass's name, and the share of 
 SMALL_CHUNK = 30_000  # keeps torch's element-wise steps in cache; a power of two would alias
 MEDIUM_CHUNK = 1 << 19  # has far more points than voxels
 LARGE_CHUNK = 1 << 21  # the fused layers gain from seeing many rows; a GPU always takes this
+_CPU_TILE, _GPU_TILE = 1 << 16, 1 << 23  # pixels: within the cache, and 1 GB
+_TILE_WIDTH = 8192
 
 
 class Chunk(enum.Enum):
@@ -36,9 +38,8 @@ class Stream:
 
     def chunks(self, name: str, kind: Chunk = Chunk.LARGE) -> Iterator[slice]:
         """One pass over the rows. An empty share has one empty chunk."""
-        size = (SMALL_CHUNK, MEDIUM_CHUNK, LARGE_CHUNK)[
-            kind.value if self.device.type == "cpu" else -1
-        ]
+        on_cpu = {Chunk.SMALL: SMALL_CHUNK, Chunk.MEDIUM: MEDIUM_CHUNK, Chunk.LARGE: LARGE_CHUNK}
+        size = on_cpu[kind] if self.device.type == "cpu" else LARGE_CHUNK
         for start in range(0, max(self.count, 1), size):
             if self.progress:
                 self.progress(name, start / max(self.count, 1))
@@ -69,3 +70,11 @@ class Stream:
             size = self.count * int(np.prod(row)) * dtype.itemsize
             os.posix_fallocate(file.fileno(), 0, size)  # a full disk would otherwise be a crash
             return torch.from_numpy(np.memmap(file, np.uint8, "r+")).view(dtype).view(-1, *row)
+
+
+def tiles(image: Tensor) -> Iterator[tuple[slice, slice]]:
+    height, width = image.shape[:2]
+    rows = (_GPU_TILE if image.is_cuda else _CPU_TILE) // min(width, _TILE_WIDTH)
+    for top in range(0, height, rows):
+        for left in range(0, width, _TILE_WIDTH):
+            yield slice(top, top + rows), slice(left, left + _TILE_WIDTH)

@@ -1,9 +1,14 @@
 """Colours, from how they are stored to how the networks see them."""
 
+import os
+
+import numpy as np
 import torch
 from torch import Tensor
 
 import pointops
+from pointops import io
+from pointops.models.base.arguments import as_tensor
 
 _DARK = 0.004  # added to colours before their logarithm
 _SRGB_NOISE = 7.5e-4  # between levels 2 and 3 of 255; linear input has no scale to set one by
@@ -23,6 +28,14 @@ def linear_color(stored: Tensor, is_srgb: bool) -> Tensor:
     values = stored.to(torch.float32, copy=True)
     values = values.div_(65535) if stored.dtype == torch.uint16 else values
     return pointops.decode_srgb(values) if is_srgb else values
+
+
+def linear_array(stored: np.ndarray, is_srgb: bool) -> np.ndarray:
+    return linear_color(as_tensor(stored), is_srgb).numpy()
+
+
+def read_linear(path: str | os.PathLike[str], is_srgb: bool) -> np.ndarray:
+    return linear_array(io.read_image(path).rgb, is_srgb)
 
 
 def describe_color(rgb: Tensor, dim: int) -> Tensor:

@@ -32,8 +32,8 @@ def decompose(
         return decompose_all(find_pairs(source, settings.depth), settings, out, format, overwrite)
     start, settings = time.perf_counter(), inputs.for_source(settings, source)
     network = inputs.load_networks(settings)
-    folder = ResultFolder(out, source, settings, format, network)
-    folder.require_free(overwrite)
+    folder = ResultFolder(out, source, settings, format, network, overwrite)
+    folder.require_free()
     data = inputs.read(source, settings)
     with progress_bar(inputs.size_of(data)) as progress:
         result = inputs.decompose(data, settings, network, progress=progress, **folder.scratch())
@@ -41,10 +41,9 @@ def decompose(
         if progress:
             progress("Writing", 0)
         folder.write(result, data)
-    device = next(network.parameters()).device
     print(
         *summary.describe(data, settings, result.valid.numpy()),
-        f"model       {settings.model} on {device}, {seconds:.2f} s with loading",
+        f"model       {settings.model} on {network.device}, {seconds:.2f} s with loading",
         f"wrote       {', '.join(folder.names)} in {out}",
         sep="\n",
     )

@@ -6,16 +6,9 @@ from typer import Option
 
 from pointops.models.cli.extras import needs_extra
 from pointops.models.cli.options import ColorSpace, DeviceOption, ModelOption
+from pointops.models.data import catalog
 
-_RENDERS = 100
-
-
-class Dataset(StrEnum):
-    mit = "mit"
-    sintel = "sintel"
-    shapenet = "shapenet"
-    folder = "folder"
-    renders = "renders"
+Dataset = StrEnum("Dataset", {name: name for name in catalog.DATA_SETS})  # type: ignore[misc]
 
 
 def evaluate(
@@ -42,16 +35,15 @@ def evaluate(
 ) -> None:
     """Score a model on a data set, beside the trivial baselines."""
     with needs_extra("train"):
-        from pointops.models.data import catalog
         from pointops.models.evaluation import report
 
-    if dataset is Dataset.renders:
-        from pointops.models.data import renders  # Open3D takes seconds to import
-
-        sources = renders.sources(_RENDERS, "validation" if validation else "test", assets)
-    else:
-        sources = catalog.sources_on_disk(
-            dataset, data, "validation" if validation else "test", frame_list, color_space
-        )
+    sources = catalog.find_sources(
+        dataset,
+        "validation" if validation else "test",
+        data,
+        frame_list=frame_list,
+        color_space=color_space,
+        assets=assets,
+    )
     report.evaluate(dataset, sources, model, device, out, stress)
     print(f"wrote scores.json and contact_sheet.png in {out}")

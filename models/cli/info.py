@@ -4,7 +4,7 @@ import torch
 from typer import Exit, Option
 
 from pointops import __version__, backend
-from pointops.models.networks.checkpoint import SHIPPED
+from pointops.models.networks.registry import SHIPPED
 from pointops.self_test import self_test
 
 
@@ -16,8 +16,9 @@ def info(
 ) -> None:
     """Show which back ends were built and which is in use."""
     built = [f"CPU {target}" for target in backend.built_cpu_targets()]
+    built += ["CUDA"] if backend.cuda_is_built() else []
     print(f"pointops {__version__}, torch {torch.__version__}")
-    print(f"Built:   {', '.join(built + ['CUDA'] * backend.cuda_is_built()) or 'nothing'}")
+    print(f"Built:   {', '.join(built) or 'nothing'}")
     cpu = f"CPU, {backend.cpu_target()}, {torch.get_num_threads()} threads"
     if reason := backend.why_not_cuda():
         print(f"In use:  {cpu} ({reason})")

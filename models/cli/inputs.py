@@ -13,8 +13,8 @@ from pointops.models.cli.extras import needs_extra
 from pointops.models.display import pictures
 from pointops.models.inputs.scan import Columns
 from pointops.models.monocular import DEFAULT_MODEL, estimate_depth, load_estimator
-from pointops.models.networks.checkpoint import Model
-from pointops.models.networks.choice import choose_network, model_for, point_model, preparation_of
+from pointops.models.networks.base import Network
+from pointops.models.networks.choice import choose_network, model_for
 
 Data = io.FrameData | io.CloudData
 _HUGE_FILE = 1 << 28  # bytes; its results take about four times as many
@@ -75,16 +75,16 @@ def _has_geometry(source: Path, settings: Settings) -> bool:
     return is_cloud(source) or bool(settings.depth) or settings.estimate_depth
 
 
-def load_networks(settings: Settings, for_points: bool = False) -> Model:
+def load_networks(settings: Settings, for_points: bool = False) -> Network:
     """A fault here is not any one input's."""
-    network, device = choose_network(settings.model, settings.device, None)
-    if for_points or not isinstance(network, models.TLPNet):
-        preparation_of(point_model(network))
+    network = choose_network(settings.model, settings.device)
+    if for_points or network.needs_depth:
+        network.for_points()
     elif settings.depth or settings.estimate_depth:
         raise InputError(f"{settings.model} uses no depth; leave out --depth and --estimate-depth")
     if settings.estimate_depth:
         with needs_extra("depth"):
-            load_estimator(settings.depth_model, device)
+            load_estimator(settings.depth_model, network.device)
     return network
 
 
@@ -119,7 +119,9 @@ def read(source: Path, settings: Settings) -> Data:
     )
 
 
-def decompose(data: Data, settings: Settings, network: Model, **more: Any) -> models.Decomposition:
+def decompose(
+    data: Data, settings: Settings, network: Network, **more: Any
+) -> models.Decomposition:
     """`more` goes to `decompose` or `decompose_cloud`."""
     if isinstance(data, io.CloudData):
         return models.decompose_cloud(
@@ -130,12 +132,11 @@ def decompose(data: Data, settings: Settings, network: Model, **more: Any) -> mo
             **more,
         )
     if settings.estimate_depth:
-        device = next(network.parameters()).device
         depth = estimate_depth(
             picture_of(data, settings),
             settings.depth_model,
             depth_range=settings.depth_range,
-            device=device,
+            device=network.device,
         )
         data = data._replace(depth=depth)
     return models.decompose(**data._asdict(), model=network, **more)

@@ -5,14 +5,14 @@ import numpy as np
 from typer import Argument, Option
 
 import pointops
-from pointops.io import encode_ply, write_atomically
+from pointops.io import encode_ply
 from pointops.models.base.arguments import as_tensor
 from pointops.models.base.chunks import LARGE_CHUNK
+from pointops.models.base.devices import resolve_device
+from pointops.models.base.outputs import OutputFile
 from pointops.models.cli import inputs, options, summary
-from pointops.models.cli.targets import require_new_file
 from pointops.models.cli.waiting import killed_by_ctrl_c
 from pointops.models.display import pictures
-from pointops.models.networks.choice import resolve_device
 
 
 def normals(
@@ -25,7 +25,8 @@ def normals(
     overwrite: options.OverwriteOption = False,
 ) -> None:
     """Give a cloud normals that face its viewpoint."""
-    require_new_file(out, (".ply",), [source], overwrite)
+    options.require_suffix(out, ".ply")
+    output = OutputFile(out, [source], overwrite)
     cloud = inputs.read_cloud(source, viewpoint, columns)
     points = as_tensor(cloud.xyz).to(resolve_device(device))
     if len(points) > LARGE_CHUNK:
@@ -35,6 +36,6 @@ def normals(
     groups = {"nx_ny_nz": found.float().cpu().numpy()}
     if cloud.rgb is not None:
         groups["red_green_blue"] = pictures.of_image(cloud.rgb, True)
-    write_atomically(out, encode_ply(points.cpu().numpy(), **groups))
+    output.write(encode_ply(points.cpu().numpy(), **groups))
     present = int(np.isfinite(cloud.xyz).all(1).sum())
     print(*summary.describe_cloud(cloud, present), f"wrote       {out}", sep="\n")

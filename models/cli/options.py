@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -37,6 +38,11 @@ def parse_triple(text: str | None, option: str) -> list[float] | None:
     except ValueError:
         raise InputError(f"{option} takes three numbers, as in 1,-2,0.5; got {text!r}") from None
     return [x, y, z]
+
+
+def require_suffix(out: Path, *suffixes: str) -> None:
+    if out.suffix.lower() not in suffixes:
+        raise InputError(f"--out must end in {' or '.join(suffixes)}, got {out}")
 
 
 def with_options_of(group: type) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -9,11 +9,16 @@ import PIL.Image
 from typer import Argument, Option
 
 from pointops import InputError, models
-from pointops.io import encode_png, write_atomically
+from pointops.io import encode_png
+from pointops.models.base.outputs import OutputFile
 from pointops.models.cli import inputs, summary
 from pointops.models.cli.encoding import encode_layer
-from pointops.models.cli.options import OverwriteOption, parse_triple, with_options_of
-from pointops.models.cli.targets import require_new_file
+from pointops.models.cli.options import (
+    OverwriteOption,
+    parse_triple,
+    require_suffix,
+    with_options_of,
+)
 from pointops.models.cli.waiting import progress_bar
 from pointops.models.display import pictures
 from pointops.models.pipeline.relighting import grey_sphere
@@ -44,13 +49,14 @@ def relight(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Show a frame or a cloud under a new light."""
-    if sweep + bool(direction) + bool(position) != 1:
+    if sum(map(bool, (sweep, direction, position))) != 1:
         raise InputError("give one of --direction, --position and --sweep")
     if sweep and inputs.is_cloud(source):
         raise InputError("--sweep needs a frame; to move the light on a cloud, use `pointops view`")
     kinds = (".ply",) if inputs.is_cloud(source) else (".png", ".ply")
     files = [source, settings.depth, settings.intrinsics, settings.model]
-    require_new_file(out, (".gif", ".webp") if sweep else kinds, files, overwrite)
+    require_suffix(out, *((".gif", ".webp") if sweep else kinds))
+    output = OutputFile(out, files, overwrite)
     toward, place = parse_triple(direction, "--direction"), parse_triple(position, "--position")
     light: dict[str, Any] = {"color": parse_triple(color, "--color"), "strength": strength}
 
@@ -72,7 +78,8 @@ def relight(
         linear /= white
         if sphere and (side := min(linear.shape[:2]) // _SPHERE_SHARE):
             if toward is None:
-                toward = place - result.geometry()[2][result.valid].median(0).values.cpu().numpy()
+                _, _, points = result.geometry()
+                toward = place - points[result.valid].median(0).values.cpu().numpy()
             ball = grey_sphere(toward, side, **light)
             linear[-side:, -side:] = ball.cpu().numpy()
         return pictures.to_srgb(linear)
@@ -92,7 +99,7 @@ def relight(
         content = encode_layer(result.cpu(), linear, white)
     else:
         content = encode_png(picture(toward, place))
-    write_atomically(out, content)
+    output.write(content)
     print(
         *summary.describe(data, settings, result.valid.cpu().numpy()),
         f"wrote       {out}",

@@ -1,11 +1,13 @@
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from typer import Option
 
 from pointops import InputError
-from pointops.io import encode_png, write_atomically
+from pointops.io import atomic, encode_png
+from pointops.models.base.outputs import OutputFolder
 from pointops.models.cli.extras import needs_extra
 from pointops.models.display import pictures
 
@@ -34,23 +36,42 @@ def render(
 
     if width * height * rays > _MOST_RAYS:
         raise InputError(f"width x height x rays can be at most {_MOST_RAYS:,}")
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty; choose another --out")
-    out.mkdir(parents=True, exist_ok=True)
-    panels = []
-    for number in track(range(seed, seed + count), "Rendering", transient=True):
-        frame = render_scene(
-            number, height, width, rays=rays, rooms=rooms, sensors=sensors, assets=assets
-        )
-        unfinished = out / ".unfinished"  # readers skip hidden folders
-        unfinished.mkdir()
-        for part in ("image", "depth", "albedo", "shading", "light", "mask"):
-            np.save(unfinished / part, getattr(frame, part))
-        np.savetxt(unfinished / "intrinsics.txt", frame.intrinsics)
-        unfinished.rename(out / f"{number:06}")
-        if number < seed + _SHOWN:
-            for part in ("image", "albedo", "shading"):
-                panels.append((f"{number} {part}", pictures.of_linear(getattr(frame, part))))
-            panels.append((f"{number} depth", pictures.of_depth(frame.depth, frame.depth > 0)))
-    write_atomically(out / "overview.png", encode_png(pictures.labelled_grid(panels, 4, side=320)))
+    draw = partial(
+        render_scene,
+        height=height,
+        width=width,
+        rays=rays,
+        rooms=rooms,
+        sensors=sensors,
+        assets=assets,
+    )
+    settings = {"seed": seed, "count": count, **draw.keywords, "assets": assets and str(assets)}
+    outputs = OutputFolder(out, ".pointops-scenes.json", r"\d+|overview\.png")
+    with outputs.locked():
+        was_cut_short = outputs.record().get("settings") == settings and not outputs.own_files()
+        if not was_cut_short and any(out.glob("[!.]*")):
+            raise InputError(f"{out} is not empty; choose another --out")
+        outputs.write({}, description={"settings": settings})
+        panels = []
+        for number in track(range(seed, seed + count), "Rendering", transient=True):
+            scene, is_shown = out / f"{number:06}", number < seed + _SHOWN
+            if is_shown or not scene.exists():
+                frame = draw(number)
+            if not scene.exists():
+                _write_scene(scene, frame)
+            if is_shown:
+                for part in ("image", "albedo", "shading"):
+                    panels.append((f"{number} {part}", pictures.of_linear(getattr(frame, part))))
+                panels.append((f"{number} depth", pictures.of_depth(frame.depth, frame.depth > 0)))
+        overview = encode_png(pictures.labelled_grid(panels, 4, side=320))
+        outputs.write({"overview.png": overview}, description={"settings": settings})
     print(f"wrote {count} scenes and overview.png in {out}")
+
+
+def _write_scene(folder: Path, frame: Any) -> None:
+    with atomic.draft_of(folder) as draft:
+        draft.mkdir()
+        for part in ("image", "depth", "albedo", "shading", "light", "mask"):
+            np.save(draft / part, getattr(frame, part))
+        np.savetxt(draft / "intrinsics.txt", frame.intrinsics)
+        draft.rename(folder)

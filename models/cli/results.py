@@ -1,10 +1,7 @@
 """A folder of results, with a record of the input that they came from."""
 
 import dataclasses
-import hashlib
-import json
 import os
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import partial
@@ -15,20 +12,14 @@ import numpy as np
 import torch
 
 from pointops import InputError
-from pointops.io import encode_png, write_atomically
-from pointops.models import Decomposition, TLPNet
+from pointops.io import atomic, encode_png
+from pointops.models.base.outputs import OutputFolder, digest_of, read_json
+from pointops.models.cli import inputs
 from pointops.models.cli.encoding import encode_array, encode_layer
-from pointops.models.cli.inputs import (
-    Data,
-    Settings,
-    is_cloud,
-    is_huge,
-    picture_of,
-    require_geometry,
-)
-from pointops.models.cli.targets import refuse_to_replace
 from pointops.models.display import pictures
-from pointops.models.networks.checkpoint import SHIPPED, Model
+from pointops.models.networks.base import Network
+from pointops.models.networks.registry import SHIPPED
+from pointops.models.pipeline.decomposition import Decomposition
 
 
 class Format(StrEnum):
@@ -37,64 +28,73 @@ class Format(StrEnum):
     ply = "ply"
 
 
-_LAYERS = ("albedo", "shading", "normals", "light")
+_COLORS, _DIRECTIONS = ("albedo", "shading"), ("normals", "light")
 _RECORD, _OVERVIEW = "result.json", "overview.png"
+_NAMES = rf"({'|'.join(_COLORS + _DIRECTIONS)})\.({'|'.join(Format)})|overview\.png"
 
 
 class ResultFolder:
-    """Only files that the record lists are ever replaced, and only for the same input."""
+    """Without `overwrite`, it replaces only unchanged results of the same input."""
 
     def __init__(
-        self, folder: Path, source: Path, settings: Settings, kind: Format | None, network: Model
+        self,
+        folder: Path,
+        source: Path,
+        settings: inputs.Settings,
+        kind: Format | None,
+        network: Network,
+        overwrite: bool,
     ) -> None:
-        self.folder, self._settings = folder, settings
-        self._is_huge = is_huge(source)
-        self._format = kind or (Format.ply if is_cloud(source) else Format.png)
-        if is_cloud(source) and self._format is Format.png:
+        self.folder, self._settings, self._overwrite = folder, settings, overwrite
+        self._is_huge, is_cloud = inputs.is_huge(source), inputs.is_cloud(source)
+        self._format = kind or (Format.ply if is_cloud else Format.png)
+        if is_cloud and self._format is Format.png:
             raise InputError(f"{source} is a cloud, so its --format is ply or npy")
-        is_flat = isinstance(network, TLPNet)
-        if not is_flat or self._format is Format.ply:  # those need positions
-            require_geometry(source, settings)
-        layers = _LAYERS[:2] if is_flat or self._format is Format.ply else _LAYERS
+        if network.needs_depth or self._format is Format.ply:  # those need positions
+            inputs.require_geometry(source, settings)
+        has_directions = network.needs_depth and self._format is not Format.ply
+        layers = _COLORS + _DIRECTIONS if has_directions else _COLORS
         self.names = [f"{layer}.{self._format}" for layer in layers]
-        self.names += [_OVERVIEW] * (not is_cloud(source))
-        files = {
+        self.names += [] if is_cloud else [_OVERVIEW]
+        files: dict[str, Any] = {
             "depth": settings.depth,
             "intrinsics": settings.intrinsics,
             "model": SHIPPED.get(settings.model, settings.model),
         }
         files = {key: path for key, path in files.items() if path and os.path.isfile(path)}
-        self._inputs = [source, *files.values()]
-        digests = {key: _digest(path) for key, path in files.items()}
+        self._outputs = OutputFolder(
+            folder, _RECORD, _NAMES, self._of_format_1, [source, *files.values()]
+        )
+        digests = {key: digest_of(path) for key, path in files.items()}
         estimator = settings.depth_model if settings.estimate_depth else None
         chosen = dataclasses.asdict(dataclasses.replace(settings, device=None, depth=None))
-        self._record = {
+        self._description = {
             "input": source.name,
-            "sha256": [_digest(source), digests.pop("depth", estimator)],
+            "sha256": [digest_of(source), digests.pop("depth", estimator)],
             "settings": chosen | digests,
             "files": self.names,
         }
 
     def is_finished(self) -> bool:
-        earlier = self._earlier()
-        return all(
-            earlier.get(key) == value for key, value in (self._record | {"finished": True}).items()
-        ) and all((self.folder / name).is_file() for name in self.names)
+        earlier, expected = self._earlier(), self._description | {"finished": True}
+        return (
+            all(earlier.get(key) == value for key, value in expected.items())
+            and all((self.folder / name).is_file() for name in self.names)
+            and not self._outputs.has_leftovers()
+        )
 
-    def require_free(self, overwrite: bool) -> None:
-        earlier = self._earlier()
-        if earlier and not overwrite and earlier["sha256"] != self._record["sha256"]:
-            raise InputError(
-                f"{self.folder} holds the result of another input ({earlier['input']!r} as it was "
-                "then); choose another --out, or add --overwrite"
-            )
-        owned = {*_owned(earlier), _RECORD} if earlier else set()
-        for name in sorted({*self.names, _RECORD, *owned}):
-            refuse_to_replace(self.folder / name, self._inputs)
-            if name not in owned and os.path.lexists(self.folder / name):
+    def require_free(self) -> set[str]:
+        """Returns the files to remove: another input's. The same one's in other formats stay."""
+        earlier, outdated = self._earlier(), set()
+        if earlier and earlier["sha256"] != self._description["sha256"]:
+            if not self._overwrite:
                 raise InputError(
-                    f"{self.folder / name} is not an earlier result; choose another --out"
+                    f"{self.folder} holds the result of another input ({earlier['input']!r} as it "
+                    "was then); choose another --out, or add --overwrite"
                 )
+            outdated = self._outputs.own_files().keys() - {*self.names, _RECORD}
+        self._outputs.require_own([*self.names, *outdated], even_if_changed=self._overwrite)
+        return outdated
 
     def scratch(self) -> dict[str, Path]:
         """The argument that keeps a huge cloud's results on this folder's disk."""
@@ -103,29 +103,20 @@ class ResultFolder:
         self.folder.mkdir(parents=True, exist_ok=True)
         return {"spill_to": self.folder}
 
-    def write(self, result: Decomposition, data: Data) -> None:
-        """The record goes first, so that a killed run's files are known to be its own.
-
-        The same input's files in other formats stay.
-        """
-        self.folder.mkdir(parents=True, exist_ok=True)
-        earlier = self._earlier()
-        others = _owned(earlier) - {*self.names}
-        self._write_record(others, finished=False)
+    def write(self, result: Decomposition, data: inputs.Data) -> None:
         shown = {}
         if _OVERVIEW in self.names:
-            shown = pictures.of_decomposition(result) | {"image": picture_of(data, self._settings)}
+            image = inputs.picture_of(data, self._settings)
+            shown = pictures.of_decomposition(result) | {"image": image}
         with ThreadPoolExecutor(torch.get_num_threads() if shown else 1) as encoders:
             encoded = encoders.map(partial(self._encode, result, shown), self.names)
-            for name, content in zip(self.names, encoded, strict=True):
-                write_atomically(self.folder / name, content)
-        while others and earlier["sha256"] != self._record["sha256"]:
-            (self.folder / others.pop()).unlink(missing_ok=True)
-        self._write_record(others, finished=True)
+            files = dict(zip(self.names, encoded, strict=True))
+        with self._outputs.locked():  # another command may have written since the first check
+            self._outputs.write(files, self.require_free(), self._description)
 
     def _encode(
         self, result: Decomposition, shown: dict[str, np.ndarray], name: str
-    ) -> bytes | Iterable[bytes | memoryview]:
+    ) -> atomic.Content:
         if name == _OVERVIEW:
             return encode_png(pictures.overview(result, shown))
         if self._format is Format.png:
@@ -136,23 +127,13 @@ class ResultFolder:
         return encode_array(values)
 
     def _earlier(self) -> dict[str, Any]:
-        try:
-            record = json.loads((self.folder / _RECORD).read_bytes())
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            return {}
-        return record if isinstance(record, dict) and record.keys() >= self._record.keys() else {}
+        record = read_json(self.folder / _RECORD)
+        return record if record.keys() >= self._description.keys() else {}
 
-    def _write_record(self, others: set[str], finished: bool) -> None:
-        record = self._record | {"older_files": sorted(others), "finished": finished}
-        write_atomically(self.folder / _RECORD, json.dumps(record, indent=1).encode())
-
-
-def _owned(record: dict[str, Any]) -> set[str]:
-    listed = [*record.get("files", []), *record.get("older_files", [])]
-    possible = {_OVERVIEW, *(f"{layer}.{kind}" for layer in _LAYERS for kind in Format)}
-    return {name for name in possible if name in listed}
-
-
-def _digest(path: Any) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    def _of_format_1(self) -> list[str]:
+        """Its record has names, and no digests."""
+        earlier = self._earlier()
+        lists = [earlier.get("files"), earlier.get("older_files")]
+        if not all(isinstance(names, list) for names in lists):
+            return []
+        return [_RECORD, *(str(name) for names in lists for name in names or [])]

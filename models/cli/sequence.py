@@ -13,7 +13,8 @@ from pathlib import Path
 
 import torch
 
-from pointops import InputError, backend
+from pointops import InputError
+from pointops.models.base.devices import take_own_gpu
 from pointops.models.cli import inputs
 from pointops.models.cli.errors import message_of
 from pointops.models.cli.pairing import Pair
@@ -27,12 +28,12 @@ def decompose_all(
 ) -> None:
     from rich.progress import MofNCompleteColumn, Progress  # slow to import
 
-    with _share() as (rank, processes):
+    with _share(settings.device) as (rank, processes):
         pairs = pairs[rank::processes]
         chosen = {pair.source: inputs.for_source(settings, pair.source) for pair in pairs}
         networks = {own: inputs.load_networks(own) for own in set(chosen.values())}
-        if any(own.model != settings.model for own in networks):
-            print("No depth was given, so images go to tlpnet, without normals or light direction.")
+        for model in {own.model for own in networks} - {settings.model}:
+            print(f"No depth was given, so images go to {model}: no normals or light direction.")
         counts: Counter[str] = Counter()
 
         def read(pair: Pair) -> tuple[ResultFolder, inputs.Data] | None:
@@ -40,10 +41,10 @@ def decompose_all(
                 raise InputError(f"{len(pair.depths) or 'no'} depth files match its name")
             own, network = chosen[pair.source], networks[chosen[pair.source]]
             own = dataclasses.replace(own, depth=pair.depths[0] if pair.depths else None)
-            folder = ResultFolder(out / pair.name, pair.source, own, kind, network)
+            folder = ResultFolder(out / pair.name, pair.source, own, kind, network, overwrite)
             if folder.is_finished() and not overwrite:
                 return None
-            folder.require_free(overwrite)
+            folder.require_free()
             return folder, inputs.read(pair.source, own)
 
         @contextlib.contextmanager
@@ -87,7 +88,7 @@ def decompose_all(
 
 
 @contextlib.contextmanager
-def _share() -> Iterator[tuple[int, int]]:
+def _share(device: str | None) -> Iterator[tuple[int, int]]:
     """This process's number, and how many there are.
 
     torchrun stops them all as soon as one reports a failure, so each waits for the others.
@@ -95,8 +96,8 @@ def _share() -> Iterator[tuple[int, int]]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield 0, 1
         return
-    if backend.default_device().type == "cuda":
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+    if device != "cpu":
+        take_own_gpu()
     torch.distributed.init_process_group("gloo", timeout=_PATIENCE)
     yield torch.distributed.get_rank(), torch.distributed.get_world_size()
     torch.distributed.barrier()

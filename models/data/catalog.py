@@ -1,31 +1,23 @@
-"""The data sets by name."""
+"""The data sets by name. Their modules load when they are needed, as some take seconds."""
 
-from collections.abc import Callable
-from functools import partial
+import importlib
 from pathlib import Path
+from typing import Any
 
 from pointops import InputError
-from pointops.models.data import folder, mit, shapenet, sintel
-from pointops.models.data.example import Source, Split
+from pointops.models.data.example import DataOptions, Source, Split
+
+ON_DISK = ("mit", "sintel", "shapenet", "folder")
+GENERATED = ("renders",)
+DATA_SETS = (*ON_DISK, *GENERATED)
 
 
-def sources_on_disk(
-    dataset: str,
-    root: Path | None,
-    split: Split,
-    frame_list: Path | None = None,
-    color_space: str | None = None,
-) -> list[Source]:
-    if root is None or not root.is_dir():
-        raise InputError(
-            f"the {dataset} data set needs a data folder" + (f"; {root} is none" if root else "")
-        )
-    readers: dict[str, Callable[[Path, Split], list[Source]]] = {
-        "mit": mit.sources,
-        "shapenet": shapenet.sources,
-        "sintel": partial(sintel.sources, frame_list=frame_list),
-        "folder": partial(folder.sources, color_space=color_space),
-    }
-    if found := readers[dataset](root, split):
+def find_sources(dataset: str, split: Split, root: Path | None, **options: Any) -> list[Source]:
+    """`options` are the other fields of `DataOptions`."""
+    if dataset in ON_DISK and (root is None or not root.is_dir()):
+        given = f"; {root} is none" if root else ""
+        raise InputError(f"the {dataset} data set needs a data folder{given}")
+    module = importlib.import_module(f"{__package__}.{dataset}")
+    if found := module.sources(DataOptions(root or Path(), **options), split):
         return found
     raise InputError(f"{root}: no {split} frames in the layout of the {dataset} data set")

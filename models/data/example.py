@@ -1,14 +1,11 @@
-"""A labelled frame, and where it comes from."""
+"""A labelled frame, where it comes from, and what a user may say of its data set."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
-import torch
-
-import pointops.io
-from pointops.models.display.pictures import unit_scaled
 
 Split = Literal["train", "validation", "test"]
 
@@ -25,26 +22,27 @@ class Example(NamedTuple):
     light: np.ndarray | None = None  # unit, toward the light, in the camera's frame
 
 
+class DataOptions(NamedTuple):
+    """Each data set uses those that concern it."""
+
+    root: Path = Path()
+    frame_list: Path | None = None  # Sintel's image split
+    color_space: str | None = None  # of 16-bit pictures in a folder
+    assets: Path | None = None  # of the renders
+    scenes: int = 100  # to render
+
+
 class Source(NamedTuple):
     name: str
     files: tuple[Path, ...]  # all that `read` depends on
     read: Callable[[], Example]
 
 
-def read_values(path: Path) -> np.ndarray:
-    """An image's stored values, scaled to 0-1."""
-    return unit_scaled(pointops.io.read_image(path).rgb)
-
-
-def read_srgb(path: Path) -> np.ndarray:
-    return decode_srgb(read_values(path))
-
-
-def decode_srgb(values: np.ndarray) -> np.ndarray:
-    return pointops.decode_srgb(torch.from_numpy(values)).numpy()
-
-
 def hold_out(sources: list[Source], split: Split) -> list[Source]:
     """Every tenth source, or else the last, is for validation."""
     held = set(range(9, len(sources), 10)) or {len(sources) - 1}
     return [source for i, source in enumerate(sources) if (i in held) == (split == "validation")]
+
+
+def spread_over(sources: list[Source], most: int) -> list[Source]:
+    return sources[:: math.ceil(len(sources) / most)]

@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from pointops import InputError
-from pointops.io import read_depth, read_image, read_intrinsics
-from pointops.models.data.example import Example, Source, Split, decode_srgb, hold_out
-from pointops.models.display.pictures import unit_scaled
+from pointops.io import blamed_on, read_depth, read_image, read_intrinsics
+from pointops.models.base.color import linear_array
+from pointops.models.data.example import DataOptions, Example, Source, Split, hold_out
 
 _PARTS = ("image", "depth", "albedo", "shading", "light", "mask", "intrinsics")
 
 
-def sources(root: Path, split: Split, color_space: str | None = None) -> list[Source]:
+def sources(options: DataOptions, split: Split) -> list[Source]:
     """`color_space` is that of 16-bit pictures. 8-bit ones are sRGB and float ones are linear."""
+    root, color_space = options.root, options.color_space
     if split == "test" or (root / "validation").is_dir():
         return _frames(root / split, color_space)
     return hold_out(
@@ -53,8 +54,13 @@ def _read(files: dict[str, Path], color_space: str | None) -> Example:
         np.ones(image.shape[:2], bool) if mask is None else mask,
         albedo,
         shading,
-        np.load(files["light"]) if "light" in files else None,
+        _read_light(files["light"]) if "light" in files else None,
     )
+
+
+def _read_light(path: Path) -> np.ndarray:
+    with blamed_on(path, "damaged, or not a .npy file of numbers"):
+        return np.load(path).astype(np.float32)
 
 
 def _read_colors(path: Path, color_space: str | None) -> np.ndarray:
@@ -65,5 +71,4 @@ def _read_colors(path: Path, color_space: str | None) -> np.ndarray:
         raise InputError(
             f"{path.name} must be 8-bit, float, or 16-bit with color_space=srgb or linear"
         )
-    values = unit_scaled(stored)
-    return decode_srgb(values) if stored.dtype == np.uint8 or color_space == "srgb" else values
+    return linear_array(stored, is_srgb=stored.dtype == np.uint8 or color_space == "srgb")

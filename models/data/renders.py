@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from pointops.models.data.example import Example, Source, Split
+from pointops.models.data.example import DataOptions, Example, Source, Split
 from pointops.models.data.render import render
 from pointops.models.data.render.assets import find_assets
 
@@ -11,15 +11,17 @@ _FIRST_SEED = {"train": 0, "validation": 10**9, "test": 2 * 10**9}
 _RENDERER = (Path(__file__), *sorted((Path(__file__).parent / "render").glob("*.py")))
 
 
-def sources(count: int, split: Split, assets: Path | None = None) -> list[Source]:
+def sources(options: DataOptions, split: Split) -> list[Source]:
     """The renderer's code counts among the files, so changing it renews cached scenes."""
+    assets = options.assets
     files = _RENDERER + sum(find_assets(assets), ())
-    seeds = range(_FIRST_SEED[split], _FIRST_SEED[split] + count)
+    seeds = range(_FIRST_SEED[split], _FIRST_SEED[split] + options.scenes)
     return [Source(f"render {seed}", files, partial(_read, seed, assets)) for seed in seeds]
 
 
 def _read(seed: int, assets: Path | None) -> Example:
     """Two scenes in five are rooms. An object covers less of its frame, which is finer."""
-    is_room = seed % 5 % 2
-    frame = render(seed, *((96, 128) if is_room else (144, 192)), rooms=is_room, assets=assets)
-    return Example(*frame[:-1])
+    is_room = seed % 5 in (1, 3)
+    height, width = (96, 128) if is_room else (144, 192)
+    frame = render(seed, height, width, rooms=is_room, assets=assets)
+    return Example(*(getattr(frame, part) for part in Example._fields))

@@ -6,7 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pointops.models.data.example import Example, Source, Split, read_values
+from pointops.models.base.color import read_linear
+from pointops.models.data.example import DataOptions, Example, Source, Split
 
 _FOLDERS = {"train": "*_train", "validation": "*_val", "test": "*_test"}
 _PARTS = ("albedo", "shading", "depth", "normals", "mask")
@@ -16,11 +17,11 @@ _CAMERA = np.array([0, -8.5, 5])
 _AXES = np.array([[1, 0, 0], [0, -0.5, -(0.75**0.5)], [0, 0.75**0.5, -0.5]])
 
 
-def sources(root: Path, split: Split) -> list[Source]:
-    """Light directions are labelled if `root` has the lamps' file."""
-    lamps = [path for path in [root / "shader.npy"] if path.exists()]
+def sources(options: DataOptions, split: Split) -> list[Source]:
+    """Light directions are labelled if the folder has the lamps' file."""
+    lamps = [path for path in [options.root / "shader.npy"] if path.exists()]
     found = []
-    for albedo in sorted(root.glob(f"{_FOLDERS[split]}/*_albedo.png")):
+    for albedo in sorted(options.root.glob(f"{_FOLDERS[split]}/*_albedo.png")):
         number = albedo.name.removesuffix("_albedo.png")
         files = [albedo.with_name(f"{number}_{part}.png") for part in _PARTS]
         found.append(
@@ -34,7 +35,7 @@ def sources(root: Path, split: Split) -> list[Source]:
 
 
 def _read(files: list[Path], lamps: list[Path], number: str) -> Example:
-    albedo, shading, levels, normals, coverage = map(read_values, files)
+    albedo, shading, levels, normals, coverage = (read_linear(x, is_srgb=False) for x in files)
     shading, levels, mask = shading[..., [0, 0, 0]], levels[..., 0], coverage[..., 0] > 0.99
     height, width = mask.shape
     focal, cx, cy = _FOCAL_LENGTH * width, (width - 1) / 2, (height - 1) / 2

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pointops import InputError
 from pointops.io import read_depth, read_intrinsics
-from pointops.models.data.example import Example, Source, Split, hold_out, read_srgb
+from pointops.models.base.color import read_linear
+from pointops.models.data.example import DataOptions, Example, Source, Split, hold_out
 
 # The scene split of Narihira, Maire and Yu (2015).
 TRAIN_SCENES = "alley_1 bamboo_1 bandage_1 cave_2 market_2 market_6 shaman_2 sleeping_1 temple_2"
@@ -14,16 +15,15 @@ TEST_SCENES = "alley_2 bamboo_2 bandage_2 cave_4 market_5 mountain_1 shaman_3 sl
 _VALIDATION_SCENE = "market_6"
 
 
-def sources(root: Path, split: Split, frame_list: Path | None = None) -> list[Source]:
+def sources(options: DataOptions, split: Split) -> list[Source]:
     """The scene split or, given a published list of training frames, the image split."""
+    root, frame_list = options.root, options.frame_list
     root = root / "training" if (root / "training").is_dir() else root
     train_scenes, test_scenes = TRAIN_SCENES.split(), TEST_SCENES.split()
     if frame_list is None:
         train_scenes.remove(_VALIDATION_SCENE)
-        scenes = {"train": train_scenes, "validation": [_VALIDATION_SCENE], "test": test_scenes}[
-            split
-        ]
-        return [source for scene in scenes for source in _scene(root, scene)]
+        scenes = {"train": train_scenes, "validation": [_VALIDATION_SCENE], "test": test_scenes}
+        return [source for scene in scenes[split] for source in _scene(root, scene)]
     named = re.findall(r"([a-z]+_\d)[/_](frame_\d{4})", frame_list.read_text(errors="replace"))
     listed = {f"{scene}/{frame}" for scene, frame in named}
     frames = [
@@ -59,12 +59,12 @@ def _scene(root: Path, scene: str) -> list[Source]:
 
 
 def _read(image: Path, depth: Path, camera: Path, albedo: Path, shading: Path) -> Example:
-    reflectance = read_srgb(albedo)
+    reflectance = read_linear(albedo, is_srgb=True)
     return Example(
-        read_srgb(image),
+        read_linear(image, is_srgb=True),
         read_depth(depth),
         read_intrinsics(camera),
         reflectance.max(-1) > 0,  # black albedo marks a rendering defect
         reflectance,
-        read_srgb(shading),
+        read_linear(shading, is_srgb=True),
     )

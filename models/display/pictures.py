@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+import torch
 
+from pointops import encode_srgb
+from pointops.models.base.color import linear_array
 from pointops.models.pipeline.decomposition import Decomposition
 
 _LABEL_HEIGHT = 34
@@ -38,10 +41,6 @@ def white_level(values: np.ndarray) -> float:
     return float(max(np.quantile(lit, 0.995) / 0.95, np.median(lit) / 0.45))
 
 
-def encode_srgb(linear: np.ndarray) -> np.ndarray:
-    return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
-
-
 def to_srgb(linear: np.ndarray, white: float = 1) -> np.ndarray:
     """Looks values up in a fine table, a cache's worth at a time."""
     table, flat = _srgb_table(), linear.reshape(-1)
@@ -54,7 +53,8 @@ def to_srgb(linear: np.ndarray, white: float = 1) -> np.ndarray:
 
 @functools.cache
 def _srgb_table() -> np.ndarray:
-    return (255 * encode_srgb(np.linspace(0, 1, 1 << 16)) + 0.5).astype(np.uint8)
+    levels = torch.linspace(0, 1, 1 << 16, dtype=torch.float64)
+    return (255 * encode_srgb(levels) + 0.5).byte().numpy()
 
 
 def of_directions(vectors: np.ndarray) -> np.ndarray:
@@ -62,14 +62,10 @@ def of_directions(vectors: np.ndarray) -> np.ndarray:
     return (128 + vectors * np.array([127.5, -127.5, -127.5], np.float32)).astype(np.uint8)
 
 
-def unit_scaled(rgb: np.ndarray) -> np.ndarray:
-    return rgb / np.float32(np.iinfo(rgb.dtype).max if rgb.dtype.kind == "u" else 1)
-
-
 def of_image(rgb: np.ndarray, is_srgb: bool) -> np.ndarray:
     if is_srgb and rgb.dtype == np.uint8:
         return rgb
-    values = np.nan_to_num(unit_scaled(rgb))
+    values = np.nan_to_num(linear_array(rgb, is_srgb=False))
     return (255 * values.clip(0, 1) + 0.5).astype(np.uint8) if is_srgb else of_linear(values)
 
 

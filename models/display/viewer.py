@@ -10,7 +10,7 @@ from torch import Tensor
 from pointops import decode_srgb
 from pointops.models.display import pictures
 from pointops.models.display.server import HOST, start_server
-from pointops.models.networks.checkpoint import Model
+from pointops.models.networks.base import Network
 from pointops.models.pipeline.decomposition import Decomposition
 from pointops.models.pipeline.relighting import relight
 
@@ -22,7 +22,9 @@ _ABOVE_A_SCAN = (0.0, -1.0, -2.5)  # where the eye starts, as a scan's viewpoint
 class Viewer:
     """The scene is in the camera's frame, centred, and scaled to a radius near 1."""
 
-    def __init__(self, result: Decomposition, image: np.ndarray, network: Model, port: int) -> None:
+    def __init__(
+        self, result: Decomposition, image: np.ndarray, network: Network, port: int
+    ) -> None:
         rows = _sampled_rows(result.valid)
         albedo, shading, normals, light, points = (
             layer.reshape(-1, 3)[rows]

@@ -1,6 +1,7 @@
 """Scores a model on some frames, as a table, JSON and a contact sheet."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,18 @@ from rich.table import Table
 from rich.text import Text
 
 from pointops import InputError
-from pointops.io import encode_png, write_atomically
-from pointops.models.data.example import Example, Source
+from pointops.io import encode_png
+from pointops.models.base.outputs import OutputFolder, read_json
+from pointops.models.data.example import Example, Source, spread_over
 from pointops.models.display import pictures
 from pointops.models.evaluation import metrics
 from pointops.models.evaluation.scoring import BASELINES, Scores, overall, protocol_of, score
 from pointops.models.evaluation.stress import DEPTH_FAULTS, THINNINGS
 from pointops.models.networks.choice import choose_network
-from pointops.models.networks.tlpnet import TLPNet
 from pointops.models.pipeline.decomposition import decompose
 
 _SHOWN_FRAMES = 12  # the JSON has them all
+_SCORES, _SHEET = "scores.json", "contact_sheet.png"
 _LABELS = ("image", "albedo", "true albedo", "shading", "true shading")
 
 
@@ -33,21 +35,40 @@ def evaluate(
     out: Path,
     stress: bool = False,
 ) -> dict[str, Any]:
+    outputs = OutputFolder(
+        out, ".pointops-scores.json", f"{_SCORES}|{_SHEET}", partial(_of_format_1, out)
+    )
+    with outputs.locked():
+        outputs.require_own([_SCORES, _SHEET])
+        report, sheet = _report(dataset, sources, model, device, stress)
+        outputs.write({_SCORES: json.dumps(report, indent=1).encode(), _SHEET: encode_png(sheet)})
+    return report
+
+
+def _of_format_1(folder: Path) -> list[str]:
+    is_report = read_json(folder / _SCORES).keys() >= {"dataset", "methods", "light_error_degrees"}
+    return [_SCORES, _SHEET] if is_report else []
+
+
+def _report(
+    dataset: str, sources: list[Source], model: str, device: str | None, stress: bool
+) -> tuple[dict[str, Any], np.ndarray]:
+    """Prints the table, and returns the scores and the contact sheet."""
     protocol = protocol_of(dataset)
-    shown = sources[:: -(-len(sources) // _SHOWN_FRAMES)]
-    network, _ = choose_network(model, device, None)
-    changes = THINNINGS if isinstance(network, TLPNet) else DEPTH_FAULTS | THINNINGS
+    shown = spread_over(sources, _SHOWN_FRAMES)
+    network = choose_network(model, device)
+    changes = DEPTH_FAULTS | THINNINGS if network.needs_depth else THINNINGS
     stresses = {f"{model}, {name}": change for name, change in changes.items() if stress}
     scores: dict[str, dict[str, Scores]] = {name: {} for name in (model, *stresses, *BASELINES)}
     panels: list[tuple[str, np.ndarray]] = []
     light_errors: dict[str, float] = {}
 
     def predict(example: Example) -> list[Any]:
-        result = decompose(*example[:3], color_space="linear", mask=example.mask, model=network)
+        frame = example.image, example.depth, example.intrinsics
+        result = decompose(*frame, color_space="linear", mask=example.mask, model=network)
         layers = result.albedo, result.shading, result.light
         return [None if layer is None else layer.cpu().numpy() for layer in layers]
 
-    out.mkdir(parents=True, exist_ok=True)
     for source in track(sources, "Scoring", transient=True):
         try:
             example = source.read()
@@ -75,15 +96,10 @@ def evaluate(
     }
     report: dict[str, Any] = {"dataset": dataset, "unit": "x100", "methods": methods}
     report["light_error_degrees"] = light_errors
-    write_atomically(out / "scores.json", json.dumps(report, indent=1).encode())
-    write_atomically(
-        out / "contact_sheet.png",
-        encode_png(pictures.labelled_grid(panels, len(_LABELS), side=280)),
-    )
     rich.print(_table(methods, {source.name: scores[model][source.name] for source in shown}))
     if angles := list(light_errors.values()):
         print(f"Light direction: {np.mean(angles):.1f} degrees off, median {np.median(angles):.1f}")
-    return report
+    return report, pictures.labelled_grid(panels, len(_LABELS), side=280)
 
 
 def _table(methods: dict[str, Any], frames: dict[str, Scores]) -> Table:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from pointops import InputError
+from pointops import InputError, encode_srgb
 from pointops.models.data.example import Example
-from pointops.models.display.pictures import encode_srgb
 from pointops.models.evaluation import metrics
 
 LAYERS = ("albedo", "shading")
@@ -49,9 +49,8 @@ def score(protocol: Protocol, example: Example, predicted: Layers) -> Scores:
             np.where(example.mask[..., None], x, 0).astype(np.float64) for x in (truth, prediction)
         )
         if protocol.on_srgb:
-            truth, prediction = map(
-                encode_srgb, (truth, metrics.scaled_to(truth, prediction, example.mask))
-            )
+            prediction = metrics.scaled_to(truth, prediction, example.mask)
+            truth, prediction = (encode_srgb(torch.tensor(x)).numpy() for x in (truth, prediction))
         pairs.append((truth, prediction))
     return {
         f"{name} {layer}": 100 * metric(*pair, example.mask)

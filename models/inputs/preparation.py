@@ -9,23 +9,19 @@ from torch import Tensor
 import pointops
 from pointops.models.base.color import is_lit
 from pointops.models.base.planes import planes_of_image, transposed
-from pointops.models.base.statistics import brightness, sample_lit_rows, sample_rows, trimmed_mean
-from pointops.models.inputs.frame import Frame
+from pointops.models.base.statistics import sample_lit_rows, sample_rows, trimmed_mean
+from pointops.models.base.validation import within
+from pointops.models.inputs.exposure import Exposure, exposed, exposure_gain
+from pointops.models.inputs.frame import DepthFrame
 from pointops.models.inputs.surface import SurfaceSettings, recover_surface
-
-
-@dataclass(frozen=True)
-class Exposure:
-    brightness: float = 0.5  # mean linear colour
-    color_limit: float = 3.0
 
 
 @dataclass(frozen=True)
 class Preparation(SurfaceSettings, Exposure):
     """What a network's inputs look like. Checkpoints record it."""
 
-    radius: float = 0.6  # typical distance from the cloud's centre
-    position_limit: float = 2.5
+    radius: float = within(0.01, 100, 0.6)  # typical distance from the cloud's centre
+    position_limit: float = within(0.01, 1e4, 2.5)
     # Positions as x / z, y / z and half of log z, so that a voxel spans as many pixels far away as
     # it does nearby. The radius then counts the first two alone.
     perspective: bool = False
@@ -42,7 +38,7 @@ class Prepared(NamedTuple):
     valid: Tensor  # measured, and inside the mask; in the input's shape
 
 
-def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
+def prepare_frame(frame: DepthFrame, settings: Preparation) -> Prepared:
     raw = pointops.backproject(frame.depth, frame.intrinsics, frame.rgb, linearize=frame.is_srgb)
     raw = planes_of_image(raw)
     depth, color = raw[2], raw[3:]
@@ -58,15 +54,6 @@ def prepare_frame(frame: Frame, settings: Preparation) -> Prepared:
     return Prepared(
         points, transposed(normals), transposed(xyz.nan_to_num_(0)), gain, sample, valid
     )
-
-
-def exposure_gain(colors: Tensor, settings: Exposure) -> Tensor:
-    """The factor that takes (N, 3) linear colours to the standard brightness."""
-    return settings.brightness / brightness(colors.clamp(min=0))
-
-
-def exposed(color: Tensor, gain: Tensor, settings: Exposure) -> Tensor:
-    return (color * gain).clamp_(0, settings.color_limit)
 
 
 class Placement:

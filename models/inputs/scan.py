@@ -25,7 +25,8 @@ from pointops.models.base.chunks import Chunk, Stream
 from pointops.models.base.color import is_lit, linear_color
 from pointops.models.base.planes import has_position, transposed, unit_planes
 from pointops.models.base.statistics import rows_of_ranks, sample_ranks
-from pointops.models.inputs.preparation import Placement, Preparation, exposed, exposure_gain
+from pointops.models.inputs.exposure import exposed, exposure_gain
+from pointops.models.inputs.preparation import Placement, Preparation
 
 _WIDEST_VIEW = 2.0  # the tangent of the angle from the axis that a camera can cover
 _STRAYS = 0.01  # the share of points that may lie outside it

@@ -14,21 +14,29 @@ from torch import Tensor
 import pointops
 from pointops.models.base.planes import planes_of_image, unit_planes
 from pointops.models.base.statistics import median, sample_rows
+from pointops.models.base.validation import Validated, within
 
 
 @dataclass(frozen=True)
-class SurfaceSettings:
-    k: int = 16  # neighbours per normal
-    depth_range: float = 64.0  # depth is clamped to this factor either side of its median
-    roughness_step: float = 8 / 640
-    depth_reach: float = 12 / 640  # the widest smoothing step, as wide as stereo's blotches
-    doubt_reach: float = 4 / 640
-    normal_reach: float = 16 / 640
-    edge_roughness: float = 8.0  # a bend of this many times the frame's median is an edge
-    noisy_roughness: float = 2.5  # a pixel that smoothing moves this far is half trusted
-    sensor_roughness: float = 0.004  # the relative roughness from which normals get the full blur
-    grazing_cosine: float = 0.3  # more oblique normals are mostly false pixels between two surfaces
-    guide_contrast: float = 0.5  # a step of this size in log colour stops the blur
+class SurfaceSettings(Validated):
+    k: int = within(3, 256, 16)  # neighbours per normal
+    # Depth is clamped to this factor either side of its median.
+    depth_range: float = within(1e-6, 1e6, 64.0)
+    roughness_step: float = within(0, 1, 8 / 640)
+    # The widest smoothing step, as wide as stereo's blotches.
+    depth_reach: float = within(0, 1, 12 / 640)
+    doubt_reach: float = within(0, 1, 4 / 640)
+    normal_reach: float = within(0, 1, 16 / 640)
+    # A bend of this many times the frame's median is an edge.
+    edge_roughness: float = within(1e-6, 1e6, 8.0)
+    # A pixel that smoothing moves this far is half trusted.
+    noisy_roughness: float = within(1e-6, 1e6, 2.5)
+    # The relative roughness from which normals get the full blur.
+    sensor_roughness: float = within(1e-6, 1e6, 0.004)
+    # More oblique normals are mostly false pixels between two surfaces.
+    grazing_cosine: float = within(1e-6, 1e6, 0.3)
+    # A step of this size in log colour stops the blur.
+    guide_contrast: float = within(1e-6, 1e6, 0.5)
 
 
 def recover_surface(

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-import pickle
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,123 +12,108 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from pointops import InputError
-from pointops.io import write_atomically
-from pointops.models.inputs.preparation import Preparation
-from pointops.models.networks.local.network import PoIntNetLocal
-from pointops.models.networks.point_net.authors_layout import from_authors_layout
-from pointops.models.networks.point_net.network import PoIntNet
-from pointops.models.networks.tlpnet import MOST_LEVELS, ImagePreparation, TLPNet
+from pointops import InputError, io
+from pointops.models.networks import format_1
+from pointops.models.networks.base import Network
+from pointops.models.networks.point_net import authors_layout
+from pointops.models.networks.registry import NETWORKS, SHIPPED
 
-FORMAT_VERSION = 1
-PointModel = PoIntNet | PoIntNetLocal
-Model = PointModel | TLPNet
-ARCHITECTURES: dict[str, type[Model]] = {
-    "point-net": PoIntNet,
-    "point-net-local": PoIntNetLocal,
-    "tlpnet": TLPNet,
-}
-_WEIGHTS = Path(__file__).parents[1] / "weights"
-SHIPPED: dict[object, Path] = {
-    "default": _WEIGHTS / "point-net-local.safetensors",
-    "point-net-local": _WEIGHTS / "point-net-local.safetensors",
-    "point-net": _WEIGHTS / "point-net.safetensors",
-    "tlpnet": _WEIGHTS / "tlpnet.safetensors",
-}
+FORMAT_VERSION = 2
 
 
-def architecture_of(model: Model) -> str:
-    return next(name for name, kind in ARCHITECTURES.items() if isinstance(model, kind))
-
-
-def save(model: Model, path: str | os.PathLike[str], dtype: torch.dtype = torch.float32) -> None:
+def save(model: Network, path: str | os.PathLike[str], dtype: torch.dtype = torch.float32) -> None:
     """Writes a safetensors checkpoint, with its floating-point tensors as `dtype`."""
+    io.write_atomically(path, encode(model, dtype))
+
+
+def encode(model: Network, dtype: torch.dtype = torch.float32) -> bytes:
     tensors = {
         name: (tensor.to(dtype) if tensor.is_floating_point() else tensor).cpu().contiguous()
         for name, tensor in model.state_dict().items()
     }
-    if tensors.keys() != _empty_model(architecture_of(model), tensors).state_dict().keys():
-        raise InputError("a frozen snapshot cannot be saved; save the model that it was made from")
-    _require_finite(tensors, f"cannot save as {dtype}")
     description = {
         "format_version": FORMAT_VERSION,
-        "architecture": architecture_of(model),
+        "architecture": model.name,
+        "configuration": dataclasses.asdict(model.configuration),
         "preparation": model.preparation and dataclasses.asdict(model.preparation),
     }
-    write_atomically(path, safetensors.torch.save(tensors, {"pointops": json.dumps(description)}))
+    if tensors.keys() != _empty_network(description).state_dict().keys():
+        raise InputError("a frozen or altered model cannot be saved; save the one it was made from")
+    if fault := _bad_values(tensors):
+        raise InputError(f"cannot save as {dtype}: {fault}")
+    return safetensors.torch.save(tensors, {"pointops": json.dumps(description)})
 
 
-def load(name_or_path: str | os.PathLike[str] = "default") -> Model:
+def load(name_or_path: str | os.PathLike[str] = "default") -> Network:
     """A float32 model in eval mode: a shipped one, a checkpoint, or the authors' .pth."""
     path = SHIPPED.get(name_or_path, Path(name_or_path))
     if not path.is_file():
         names = ", ".join(map(str, SHIPPED))
         raise FileNotFoundError(f"{path}: no such file, and not a shipped model ({names})")
     if path.suffix.lower() in (".pth", ".pt"):
-        architecture, preparation = "point-net", None
-        tensors = from_authors_layout(_read_pickled(path))
+        description, tensors = authors_layout.converted(path, read_pickled(path))
     else:
-        architecture, preparation, tensors = _read_safetensors(path)
-    model = _empty_model(architecture, tensors)
-    expected = model.state_dict()
-    for name in sorted(expected.keys() | tensors.keys()):
-        if name.endswith("num_batches_tracked"):  # older torch versions did not store it
-            tensors.setdefault(name, torch.tensor(0))
-        if (
-            name not in tensors
-            or name not in expected
-            or tensors[name].shape != expected[name].shape
-        ):
+        description, tensors = _read_safetensors(path)
+    try:
+        return _filled(_empty_network(description), tensors).eval()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_pickled(path: Path, fault: str = "damaged, or holds more than tensors") -> Any:
+    """What torch.save wrote, if that is only tensors and plain values."""
+    with io.blamed_on(path, fault), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of odd protocols, in files that then fail
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _read_safetensors(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    with (
+        io.blamed_on(path, "damaged, or not a pointops checkpoint"),
+        safetensors.safe_open(path, "pt") as file,
+    ):
+        description = json.loads(file.metadata()["pointops"])
+        name, version = description["architecture"], description["format_version"]
+        if name not in NETWORKS or version not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"{path}: not a {architecture} ({name} is missing, extra or misshapen)"
+                f"{path}: {name!r:.40} in format {version!r:.9} needs a newer pointops"
             )
-    tensors = {name: tensor.to(expected[name].dtype, copy=True) for name, tensor in tensors.items()}
-    _require_finite(tensors, str(path))
-    model.load_state_dict(tensors, assign=True)
-    model.preparation = preparation
-    return model.eval()
+        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    return format_1.migrated(description, tensors) if version == 1 else description, tensors
 
 
-def _empty_model(architecture: str, tensors: dict[str, Tensor]) -> Model:
+def _empty_network(description: dict[str, Any]) -> Network:
+    kind = NETWORKS[description["architecture"]]
+    configuration = kind.configuration_type.from_json(description.get("configuration"))
     with torch.device("meta"):
-        if architecture == "point-net":
-            return PoIntNet(shader=any(name.startswith("shader.") for name in tensors))
-        if architecture == "tlpnet":
-            names = (f"shading.levels.{level}.0.linear.weight" for level in range(MOST_LEVELS))
-            widths = [tensors[name].shape[-1:] for name in names if name in tensors]
-            return TLPNet(levels=len(widths) or 1, pyramid=(3 * 3 * 3,) not in widths)
-        return ARCHITECTURES[architecture]()
+        model = kind(**dataclasses.asdict(configuration))
+    stored = description.get("preparation", "missing")
+    is_unknown = stored is None and kind.needs_depth  # as for the authors' weights
+    model.preparation = None if is_unknown else kind.preparation_type.from_json(stored)
+    return model
 
 
-def _require_finite(tensors: dict[str, Tensor], context: str) -> None:
+def _filled(model: Network, tensors: dict[str, Tensor]) -> Network:
+    expected = model.state_dict()
+    counters = [name for name in expected if name.endswith("num_batches_tracked")]
+    tensors = dict.fromkeys(counters, torch.tensor(0)) | tensors  # older torch did not store them
+    for name in sorted(expected.keys() | tensors.keys()):
+        found, wanted = tensors.get(name), expected.get(name)
+        if found is None or wanted is None or found.shape != wanted.shape:
+            raise InputError(f"not a {model.name} ({name!r:.80} is missing, extra or misshapen)")
+        if wanted.is_floating_point() and not found.is_floating_point():
+            raise InputError(f"{name} holds {found.dtype}, not floating-point numbers")
+    tensors = {name: tensor.to(expected[name].dtype, copy=True) for name, tensor in tensors.items()}
+    if fault := _bad_values(tensors):
+        raise InputError(fault)
+    model.load_state_dict(tensors, assign=True)
+    return model
+
+
+def _bad_values(tensors: dict[str, Tensor]) -> str | None:
     for name, tensor in tensors.items():
         if not tensor.sum(dtype=torch.float32).isfinite():
-            raise InputError(f"{context}: {name} holds NaN or infinity")
-
-
-def _read_safetensors(path: Path) -> tuple[str, Any, dict[str, Tensor]]:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            description = json.loads((file.metadata() or {})["pointops"])
-            kind = description["architecture"], description["format_version"]
-            if kind[0] not in ARCHITECTURES or kind[1] > FORMAT_VERSION:
-                raise InputError(f"{path}: {kind[0]!r} in format {kind[1]} needs a newer pointops")
-            settings = description["preparation"]
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            if kind[0] == "tlpnet":
-                return kind[0], ImagePreparation(**settings), tensors
-            return kind[0], None if settings is None else Preparation(**settings), tensors
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{path}: damaged, or not a pointops checkpoint") from error
-
-
-def _read_pickled(path: Path) -> dict[str, Tensor]:
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
-        raise InputError(f"{path}: damaged, or holds more than tensors") from error
-    if not isinstance(state, dict) or not all(
-        isinstance(value, Tensor) for value in state.values()
-    ):
-        raise InputError(f"{path}: not a state dict")
-    return state
+            return f"{name} holds NaN or infinity"
+        if name.endswith("running_var") and tensor.min() < 0:
+            return f"{name} holds a negative variance"
+    return None

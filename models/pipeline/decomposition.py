@@ -8,24 +8,18 @@ import torch
 from torch import Tensor
 
 from pointops import InputError
-from pointops.models.base.chunks import Chunk, Progress, Stream
-from pointops.models.base.statistics import brightness
-from pointops.models.inputs.frame import Frame, Photo, as_frame, as_photo
+from pointops.models.base.chunks import Chunk, Progress, Stream, tiles
+from pointops.models.base.color import is_lit, linear_color
+from pointops.models.base.devices import Device, fastest_precision
+from pointops.models.base.resizing import bounding_box
+from pointops.models.base.statistics import brightness, sample_lit_rows
+from pointops.models.inputs.exposure import exposed, exposure_gain
+from pointops.models.inputs.frame import DepthFrame, as_frame
+from pointops.models.inputs.photo import Photo, as_photo
 from pointops.models.inputs.preparation import prepare_frame
 from pointops.models.inputs.scan import Columns, Scan, split_columns
-from pointops.models.networks.checkpoint import Model, PointModel
-from pointops.models.networks.choice import (
-    Device,
-    ModelChoice,
-    choose_network,
-    model_for,
-    point_model,
-    preparation_of,
-)
-from pointops.models.networks.inference import predict
-from pointops.models.networks.prediction import Prediction
-from pointops.models.networks.tlpnet import TLPNet
-from pointops.models.networks.tlpnet.any_size import split_photo
+from pointops.models.networks.base import Network, PointNetwork, Prediction, Rows, read_in_chunks
+from pointops.models.networks.choice import ModelChoice, choose_network, model_for
 
 _ALBEDO_LEVEL = 0.4  # no image tells albedo's own scale, so every result gets this mean
 
@@ -76,11 +70,12 @@ def decompose(
     `device` defaults to that of a module, or to a GPU if one is usable; the results are on it.
     A point model calls `progress` with the name of each pass and the share of it that is done.
     """
-    network, device = choose_network(model_for(model, depth is not None), device, rgb)
-    if isinstance(network, TLPNet):
-        return _split_image(as_photo(rgb, color_space, mask, device), network)
-    frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
-    return _split_frame(frame, network, Stream(frame.depth.numel(), device, progress))
+    network = choose_network(model_for(model, depth is not None), device, rgb)
+    if not network.needs_depth:
+        return _split_photo(as_photo(rgb, color_space, mask, network.device), network)
+    frame = as_frame(rgb, depth, intrinsics, color_space, mask, network.device)
+    stream = Stream(frame.depth.numel(), network.device, progress)
+    return _split_frame(frame, network.for_points(), stream)
 
 
 def decompose_cloud(
@@ -103,11 +98,11 @@ def decompose_cloud(
     CPU tensors in temporary files there. With a torch.distributed `group`, each process passes and
     gets its own part of one cloud.
     """
-    network, device = choose_network(model, device, points)
+    network = choose_network(model, device, points).for_points()
     columns = points if isinstance(points, Columns) else split_columns(points, normals)
-    stream = Stream(len(columns.xyz), device, progress, group, spill_to)
-    with torch.autocast(device.type, enabled=False):  # a caller's would round the positions
-        return _split_cloud(columns, color_space, viewpoint, point_model(network), stream)
+    stream = Stream(len(columns.xyz), network.device, progress, group, spill_to)
+    with torch.autocast(network.device.type, enabled=False):  # a caller's would round positions
+        return _split_cloud(columns, color_space, viewpoint, network, stream)
 
 
 def prepare(
@@ -125,22 +120,19 @@ def prepare(
     The arguments are those of `decompose`, but the device defaults to the depth's. Holes are
     filled, depth is smoothed, and the result depends on neither the depth's unit nor the exposure.
     """
-    network = model if isinstance(model, Model) else choose_network(model, "cpu", None)[0]
+    network = model if isinstance(model, Network) else choose_network(model, "cpu")
     frame = as_frame(rgb, depth, intrinsics, color_space, mask, device)
-    return prepare_frame(frame, preparation_of(point_model(network)))[:2]
+    prepared = prepare_frame(frame, network.for_points().preparation)
+    return prepared.points, prepared.normals
 
 
 @torch.no_grad()
-def _split_frame(frame: Frame, network: PointModel, stream: Stream) -> Decomposition:
+def _split_frame(frame: DepthFrame, network: PointNetwork, stream: Stream) -> Decomposition:
     if stream.progress:
         stream.progress("Preparing", 0)
-    points, normals, positions, gain, sample, valid = prepare_frame(frame, preparation_of(network))
-    albedo, shading, light = predict(
-        network,
-        stream,
-        lambda chunk: (points[chunk], normals[chunk]),
-        lambda: Prediction(*(torch.empty_like(normals) for _ in range(3))),
-    )
+    points, normals, positions, gain, sample, valid = prepare_frame(frame, network.preparation)
+    result = Prediction(*(torch.empty_like(normals) for _ in Prediction._fields))
+    albedo, shading, light = _predict(network, stream, lambda x: (points[x], normals[x]), result)
     _set_scales(albedo, shading, lambda layer: layer[sample], points[sample, 3:].sum() / gain)
     layers = (x.unflatten(0, valid.shape) for x in (albedo, shading, normals, light, positions))
     albedo, shading, normals, light, positions = layers
@@ -150,16 +142,13 @@ def _split_frame(frame: Frame, network: PointModel, stream: Stream) -> Decomposi
 
 @torch.no_grad()
 def _split_cloud(
-    columns: Columns, color_space: str | None, viewpoint: Any, network: PointModel, stream: Stream
+    columns: Columns, color_space: str | None, viewpoint: Any, network: PointNetwork, stream: Stream
 ) -> Decomposition:
-    scan = Scan(columns, color_space, viewpoint, preparation_of(network), stream)
+    scan = Scan(columns, color_space, viewpoint, network.preparation, stream)
     total = scan.sampled(scan.color).sum() / scan.gain
-    albedo, shading, light = predict(
-        network,
-        stream,
-        scan.rows,
-        lambda: Prediction(scan.color, scan.placed, stream.new_layer(torch.float32, 3)),
-    )
+    # The network's inputs are of no further use, so its results take their memory.
+    result = Prediction(scan.color, scan.placed, stream.new_layer(torch.float32, 3))
+    albedo, shading, light = _predict(network, stream, scan.rows, result)
     _set_scales(albedo, shading, scan.sampled, total)
     normals, view = scan.normals.to(light.dtype), scan.view.to(light)
     for chunk in stream.chunks("Finishing", Chunk.SMALL):
@@ -168,12 +157,41 @@ def _split_cloud(
 
 
 @torch.no_grad()
-def _split_image(photo: Photo, network: TLPNet) -> Decomposition:
-    albedo, shading, sample, total = split_photo(photo, network)
-    _set_scales(albedo, shading, lambda layer: layer[sample], total)
-    albedo, shading = albedo.view(photo.rgb.shape), shading.view(photo.rgb.shape)
+def _split_photo(photo: Photo, network: Network) -> Decomposition:
+    settings = network.preparation
+    albedo, shading = (photo.rgb.new_zeros(photo.rgb.shape, dtype=torch.float32) for _ in range(2))
+    box, are_lit = bounding_box(photo.mask), torch.zeros_like(photo.mask)
+    rgb, mask, color = photo.rgb[box], photo.mask[box], albedo[box]  # albedo is the colour at first
+    is_masked = not mask.all()
+    for tile in tiles(mask):
+        color[tile] = linear_color(rgb[tile], photo.is_srgb)
+        if is_masked:
+            color[tile].masked_fill_(~mask[tile][..., None], 0)
+        are_lit[box][tile] = is_lit(color[tile], 2, photo.is_srgb)
+    sample = sample_lit_rows(are_lit, photo.mask)
+    sampled = albedo.flatten(0, 1)[sample]
+    gain = exposure_gain(sampled, settings)
+    for tile in tiles(mask):
+        color[tile] = exposed(color[tile], gain, settings)
+    network.split_image(color, mask, shading[box])
+    _set_scales(albedo, shading, lambda x: x.flatten(0, 1)[sample], sampled.clamp(min=0).sum())
     view = torch.eye(3, device=albedo.device)
     return Decomposition(albedo, shading, None, None, photo.mask, None, view)
+
+
+def _predict(network: PointNetwork, stream: Stream, rows: Rows, result: Prediction) -> Prediction:
+    """The result of a single call, for a cloud of any size. `rows` may come out of `result`'s
+    albedo and shading, as those are written only after the survey, and each chunk after its read.
+    """
+
+    def in_its_type(chunk: slice) -> tuple[Tensor, Tensor]:
+        points, normals = rows(chunk)
+        return points.to(network.dtype), normals.to(network.dtype)
+
+    with fastest_precision(torch.empty(0, device=stream.device)):
+        reader = network.survey_stream(stream, in_its_type, scratch=result.light)
+        chunks = stream.chunks("Shading", network.reading_chunk)
+        return read_in_chunks(reader, in_its_type, chunks, result)
 
 
 def _set_scales(

@@ -8,14 +8,10 @@ from torch import Tensor
 
 from pointops import InputError
 from pointops.models.base.arguments import as_triple
+from pointops.models.base.devices import fastest_precision
 from pointops.models.base.statistics import brightness, sample_lit_rows
-from pointops.models.networks.choice import (
-    ModelChoice,
-    choose_network,
-    fastest_precision,
-    point_model,
-)
-from pointops.models.networks.prediction import SHADING_LEVEL
+from pointops.models.networks.base import SHADING_LEVEL
+from pointops.models.networks.choice import ModelChoice, choose_network
 from pointops.models.pipeline.decomposition import Decomposition
 
 _PRIOR = 0.01  # the variance of expected shading from which a scene can speak for itself
@@ -55,7 +51,7 @@ def relight(
     if (tint < 0).any():
         raise InputError(f"color must not be negative, got {tint.tolist()}")
 
-    network = point_model(choose_network(model, albedo.device, None)[0])
+    network = choose_network(model, albedo.device).for_points()
     light = F.normalize(light, dim=-1, eps=1e-30).expand_as(normals)
     with torch.autocast(view.device.type, enabled=False):
         light, estimated, normals = (
@@ -87,7 +83,8 @@ def _extra_ambient(expected: Tensor, found: Tensor) -> Tensor:
 
 def grey_sphere(direction: Any, side: int, model: ModelChoice = "default", **light: Any) -> Tensor:
     """A (side, side, 3) matte ball on black that shows a light. `light` is as for `relight`."""
-    network, device = choose_network(model, None, None)
+    network = choose_network(model, None)
+    device = network.device
     axis = (torch.arange(side, device=device) + 0.5) * (2 / side) - 1
     y, x = torch.meshgrid(axis, axis, indexing="ij")
     inside = x * x + y * y < 1

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointops.models.networks.prediction import SHADING_LEVEL
+from pointops.models.networks.base import SHADING_LEVEL
 from pointops.models.training.clouds import ALBEDO, COLOR, LIGHT, NORMAL, SHADING, XYZ
 
 _DIMMEST = 1e-3

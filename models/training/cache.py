@@ -1,5 +1,6 @@
-"""Each example's tensors, kept on disk until a file or a setting behind them changes."""
+"""Each example's tensors, kept on disk until the content of a file or a setting changes."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from pointops import InputError
-from pointops.io import write_atomically
+from pointops.models.base.outputs import OutputFile, digest_of
 from pointops.models.data.example import Example, Source
 
 
@@ -29,19 +30,15 @@ class Cache:
         settings: str,
     ) -> None:
         self._sources, self._make = sources, make
-        # ctime changes even if a copy keeps the size and the modification time.
-        stats = {
-            path: path.stat() for path in {path for source in sources for path in source.files}
-        }
-        self._paths = []
-        for source in sources:
-            stamps = [
-                (str(path), stats[path].st_size, stats[path].st_mtime_ns, stats[path].st_ctime_ns)
-                for path in source.files
-            ]
-            key = hashlib.sha256(repr((source.name, stamps, settings)).encode()).hexdigest()
-            self._paths.append(folder / f"{key[:32]}.safetensors")
-        folder.mkdir(parents=True, exist_ok=True)
+        digest = functools.cache(digest_of)
+
+        @functools.cache  # renders share thousands of assets
+        def content_of(files: tuple[Path, ...]) -> str:
+            return _key([(path.name, digest(path)) for path in files])
+
+        keys = (_key((source.name, content_of(source.files), settings)) for source in sources)
+        # Sub-folders keep it quick to look for an entry's leftovers.
+        self._paths = [folder / key[:2] / f"{key}.safetensors" for key in keys]
 
     def __len__(self) -> int:
         return len(self._sources)
@@ -76,18 +73,22 @@ class Cache:
                 raise InputError(problem)
 
     def _store(self, index: int) -> str:
-        """Returns a message instead of raising, which a worker would bury in a traceback."""
+        """Returns a bad sample's message, which a worker would bury in a traceback if raised."""
         try:
             made = self._make(self._sources[index].read())
-        except Exception as error:
+        except (InputError, OSError) as error:
             return f"sample {self.name(index)}: {error}"
         tensors = {
             key: (x.half() if x.is_floating_point() else x).contiguous() for key, x in made.items()
         }
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             return f"sample {self.name(index)}: its labels are not finite; is its albedo black?"
-        write_atomically(self._paths[index], safetensors.torch.save(tensors))
+        OutputFile(self._paths[index], overwrite=True).write(safetensors.torch.save(tensors))
         return ""
+
+
+def _key(values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
 
 
 def _use_one_thread(worker: int) -> None:

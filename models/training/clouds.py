@@ -14,7 +14,7 @@ from pointops.models.inputs.preparation import Preparation, prepare_frame
 from pointops.models.training.labels import albedo_and_shading, checked_rows
 
 XYZ, COLOR, NORMAL, ALBEDO, SHADING, LIGHT = range(6)
-Cloud = dict[str, Tensor]
+LabelledCloud = dict[str, Tensor]
 
 
 def labelled_grid(example: Example, preparation: Preparation) -> tuple[Tensor, Tensor]:
@@ -34,12 +34,12 @@ def labelled_grid(example: Example, preparation: Preparation) -> tuple[Tensor, T
     return grid.unflatten(0, frame.mask.shape).where(frame.mask[..., None], 0), frame.mask
 
 
-def by_voxels(grid: Tensor, mask: Tensor, voxel_size: float) -> Cloud:
+def by_voxels(grid: Tensor, mask: Tensor, voxel_size: float) -> LabelledCloud:
     """The paper's sampling of objects."""
     return {"rows": _with_unit_directions(pointops.voxel_downsample(grid[mask], voxel_size).points)}
 
 
-def whole(grid: Tensor, mask: Tensor, most_points: int) -> Cloud:
+def whole(grid: Tensor, mask: Tensor, most_points: int) -> LabelledCloud:
     """Every pixel, or a random choice of them."""
     rows, generator = grid[mask], torch.Generator().manual_seed(0)
     return {
@@ -47,7 +47,7 @@ def whole(grid: Tensor, mask: Tensor, most_points: int) -> Cloud:
     }
 
 
-def by_averaging(grid: Tensor, mask: Tensor, size: int) -> Cloud:
+def by_averaging(grid: Tensor, mask: Tensor, size: int) -> LabelledCloud:
     """The paper's sampling of scenes: the mean of each cell of a size x size grid."""
     planes = torch.cat([grid, mask[..., None]], -1).permute(2, 0, 1)
     sums = F.adaptive_avg_pool2d(
@@ -57,28 +57,29 @@ def by_averaging(grid: Tensor, mask: Tensor, size: int) -> Cloud:
     return cloud | {"rows": _with_unit_directions(cloud["rows"])}
 
 
-def by_stride(grid: Tensor, mask: Tensor, most_points: int) -> Cloud:
+def by_stride(grid: Tensor, mask: Tensor, most_points: int) -> LabelledCloud:
     """Unaltered pixels, as inference sees them, for validation."""
     stride = int((mask.sum() / most_points).sqrt().ceil())
     return _on_grid(grid[::stride, ::stride], mask[::stride, ::stride])
 
 
-def at_random(grid: Tensor, mask: Tensor, count: int) -> Cloud:
+def at_random(grid: Tensor, mask: Tensor, count: int) -> LabelledCloud:
     """A pool to draw small clouds from, and the corners of the frame's hull.
 
     A pooled feature grows with the number of points, because its maxima lie at those corners. With
     some of them in every small cloud, it looks as it will for a whole frame.
     """
     generator, rows = torch.Generator().manual_seed(0), grid[mask]
+    xyz, color, normals, *_ = rows.split(3, 1)
     corners = [
         (inputs @ torch.randn((inputs.shape[1], directions), generator=generator)).argmax(0)
-        for inputs, directions in ((rows[:, :6], 400), (rows[:, 6:9], 100))
+        for inputs, directions in ((torch.cat([xyz, color], 1), 400), (normals, 100))
     ]
     pool = torch.randperm(len(rows), generator=generator)[:count]
     return {"rows": rows[pool], "corners": rows[torch.cat(corners).unique()]}
 
 
-def _on_grid(grid: Tensor, mask: Tensor) -> Cloud:
+def _on_grid(grid: Tensor, mask: Tensor) -> LabelledCloud:
     """Rows, with the pairs of them that are next to each other, and the mask that lays them out."""
     number = mask.flatten().cumsum(0).view_as(mask).where(mask, 0) - 1
     across, down = (

@@ -1,72 +1,96 @@
-"""A run's folder. Every file in it is replaced whole or not at all."""
+"""A run's folder. docs/training.md lists its files."""
 
-import fcntl
+import contextlib
 import io
-import json
-import pickle
-import shutil
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from pointops import InputError
-from pointops.io import write_atomically
-from pointops.models.training.recipe import Recipe, make_recipe
+from pointops.io import blamed_on
+from pointops.models.base.outputs import OutputFolder, read_json
+from pointops.models.networks import checkpoint
+from pointops.models.networks.base import Network
+from pointops.models.training.recipe import Recipe
+from pointops.models.training.tasks import make_recipe, task_type
 
+CURVES_SUFFIX = ".pointops"  # tells a run's TensorBoard files from any others
+_INITIAL, _BEST, _LAST = (f"{name}.safetensors" for name in ("initial", "best", "last"))
+_RECIPE, _STATE, _CURVES = "recipe.json", "resume.pt", "tensorboard"
+_FILES = (_INITIAL, _RECIPE, _BEST, _LAST, _STATE)
+_NAMES = "|".join([*map(re.escape, _FILES), rf"{_CURVES}/events\.out\.tfevents\.[^/]+"])
+_IN_EVERY_RECIPE = {"model", "dataset", "seed", "checkpoint_every", "validation_frames", "cache"}
 _STATE_VERSION = 1
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.best, self.last = path / "best.safetensors", path / "last.safetensors"
-        self.initial = path / "initial.safetensors"
-        self.curves = path / "tensorboard"
-        self._recipe, self._state = path / "recipe.json", path / "resume.pt"
-
-    def has_weights(self) -> bool:
-        return any(path.exists() for path in (self._state, self.best, self.last))
+        self.path, self.curves, self.state = path, path / _CURVES, path / _STATE
+        self.initial, self.best, self.last = path / _INITIAL, path / _BEST, path / _LAST
+        self.outputs = OutputFolder(path, ".pointops-run.json", _NAMES, self._unlisted)
 
     def stored_recipe(self) -> Recipe | None:
-        if not self._recipe.exists():
+        if _RECIPE not in self.outputs.own_files():
             return None
-        return make_recipe(json.loads(self._recipe.read_text()), [])
+        values = read_json(self.path / _RECIPE)
+        if not values.keys() >= _IN_EVERY_RECIPE:
+            raise InputError(f"{self.path / _RECIPE}: damaged")
+        if "levels" in values and "sampling" in values:  # format 1 listed every task's settings
+            fields = task_type(values["model"]).recipe_type.model_fields
+            values = {key: value for key, value in values.items() if key in fields}
+        return make_recipe(values, [])
 
-    def lock(self) -> io.IOBase:
-        """Keeps other runs out until the result is closed or this process ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        file = open(self.path / ".lock", "w")  # noqa: SIM115
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            file.close()
-            raise InputError(f"{self.path} is in use by another run") from None
-        return file
+    def require_free(self, overwrite: bool) -> None:
+        if not overwrite and self.outputs.own_files().keys() & {_STATE, _BEST, _LAST}:
+            raise InputError(
+                f"{self.path} already holds a run; add --resume or --overwrite, "
+                "or choose another --out"
+            )
+        self.outputs.require_own(_FILES, even_if_changed=overwrite)
 
-    def start(self, recipe: Recipe, resume: bool) -> None:
-        for path in self.path.glob(".*.partial"):  # left by a run that was killed while saving
-            path.unlink()
-        if not resume:
-            for path in (self._recipe, self._state, self.best, self.last):
-                path.unlink(missing_ok=True)
-            shutil.rmtree(self.curves, ignore_errors=True)
-        write_atomically(self._recipe, recipe.model_dump_json(indent=1).encode())
+    def start(self, recipe: Recipe, model: Network) -> None:
+        """The starting weights are safe first, as `init` may be among the files that then go."""
+        self.outputs.write({_INITIAL: checkpoint.encode(model)})
+        self.outputs.write({_RECIPE: _encode(recipe)}, self.outputs.own_files().keys() - {_INITIAL})
 
-    def save_state(self, state: dict[str, Any]) -> None:
-        buffer = io.BytesIO()
+    def resume(self, recipe: Recipe) -> None:
+        self.outputs.require_own(_FILES, even_if_changed=True)
+        self.outputs.write({_RECIPE: _encode(recipe)})
+
+    def save(self, model: Network, state: dict[str, Any], is_best: bool) -> None:
+        """The state goes last: a run killed before it repeats these steps and these files."""
+        weights, buffer = checkpoint.encode(model), io.BytesIO()
         torch.save(state | {"version": _STATE_VERSION}, buffer)
-        write_atomically(self._state, buffer.getbuffer())
+        best = {_BEST: weights} if is_best else {}
+        self.outputs.write({**best, _LAST: weights, _STATE: buffer.getbuffer()})
 
     def load_state(self) -> dict[str, Any] | None:
-        if not self._state.exists():
+        if not self.state.exists():
             return None
-        try:
-            state = torch.load(self._state, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
-            raise InputError(
-                f"{self._state}: damaged; start a new run with init={self.last}"
-            ) from error
-        if state["version"] > _STATE_VERSION:
-            raise InputError(f"{self._state} needs a newer pointops")
-        return state
+        with self.reading_state():
+            state = checkpoint.read_pickled(self.state, self._damage)
+            if state["version"] > _STATE_VERSION:
+                raise InputError(f"{self.state} needs a newer pointops")
+            numbers = {"done": int, "processes": int, "best": float}
+            return state | {key: kind(state[key]) for key, kind in numbers.items()}
+
+    def reading_state(self) -> contextlib.AbstractContextManager[None]:
+        return blamed_on(self.state, self._damage)
+
+    @property
+    def _damage(self) -> str:
+        return f"damaged; start a new run with init={self.last}"
+
+    def _unlisted(self) -> list[str]:
+        """A run of format 1, or one copied without its hidden record, shows by its recipe."""
+        has_recipe = read_json(self.path / _RECIPE).keys() >= _IN_EVERY_RECIPE
+        is_unrecorded_run = has_recipe and not self.outputs.record()
+        curves = self.curves.glob("*" if is_unrecorded_run else f"*{CURVES_SUFFIX}")
+        names = [f"{_CURVES}/{path.name}" for path in curves]
+        return [*_FILES, *names] if is_unrecorded_run else names
+
+
+def _encode(recipe: Recipe) -> bytes:
+    return recipe.model_dump_json(indent=1).encode()

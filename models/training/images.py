@@ -13,12 +13,12 @@ from pointops.models.base.color import is_lit
 from pointops.models.base.resizing import bounding_box, resized, uncovered
 from pointops.models.base.statistics import sample_lit_rows
 from pointops.models.data.example import Example
-from pointops.models.inputs.preparation import exposed, exposure_gain
-from pointops.models.networks.tlpnet import ImagePreparation
+from pointops.models.inputs.exposure import exposed, exposure_gain
+from pointops.models.networks.tlpnet.network import ImagePreparation
 from pointops.models.training.augment import relevel, repaint
 from pointops.models.training.labels import albedo_and_shading, checked_rows
-from pointops.models.training.recipe import Recipe
 
+_MASK = 9
 _MOST_PIXELS = 384**2  # leaves room to crop the paper's 256x256 images
 _COVERAGE = 0.3  # a resampled pixel with less of it is outside the mask
 _ZOOMS = (0.95, 1.7)  # a frame's side over a crop's, for equal areas
@@ -42,29 +42,29 @@ def fitted(layers: Tensor, height: int, width: int) -> Tensor:
     return uncovered(resized(layers.float(), height, width), _COVERAGE)
 
 
-def crop(layers: Tensor, recipe: Recipe, level: float, rng: np.random.Generator) -> Tensor:
-    """The whole image squeezed to a square or, with `augment`, a random view of it."""
-    side = recipe.image_size
-    layers = _random_view(layers, recipe, rng) if recipe.augment else fitted(layers, side, side)
-    inside = layers[..., 9].nonzero(as_tuple=True)
+def relevelled(layers: Tensor, level: float, repaints: float, rng: np.random.Generator) -> Tensor:
+    """A square crop at the usual levels, with a chance `repaints` of other albedo and shading."""
+    inside = layers[..., _MASK].nonzero(as_tuple=True)
     rows = layers[inside]
     if len(rows) == 0:
         return layers
     color, albedo, shading, _ = rows.split(3, 1)
-    if rng.random() < recipe.repaint:
-        places = F.pad(torch.stack(inside, 1) * (2 / side), (0, 1))
+    if rng.random() < repaints:
+        places = F.pad(torch.stack(inside, 1) * (2 / len(layers)), (0, 1))
         repaint(places, color, albedo, shading, rng)
     relevel(color, albedo, shading, level)
     return layers.index_put_(inside, rows)
 
 
-def _random_view(layers: Tensor, recipe: Recipe, rng: np.random.Generator) -> Tensor:
+def random_view(layers: Tensor, side: int, roll: float, rng: np.random.Generator) -> Tensor:
     """Zooms, stretches a little, mirrors half the time, turns, and permutes colour channels."""
-    side, shape = recipe.image_size, np.array(layers.shape[:2])
+    shape = np.array(layers.shape[:2])
     zoom = np.exp(rng.uniform(*np.log(_ZOOMS)) + rng.normal(0, 0.05) * np.array([1, -1]))
     shape = (shape * zoom * side / np.sqrt(shape.prod())).round().clip(1, 8 * side).astype(int)
     layers = resized(layers.float(), *shape.tolist())
-    angle = rng.normal(0, recipe.roll) * (rng.random() < 0.5)  # the rest stay sharp
+    angle = rng.normal(0, roll)
+    if rng.random() >= 0.5:  # these stay sharp
+        angle = 0
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     turn[:, 0] *= rng.choice([-1, 1])
     spare = shape[::-1] - side
@@ -73,5 +73,5 @@ def _random_view(layers: Tensor, recipe: Recipe, rng: np.random.Generator) -> Te
     grid = F.affine_grid(view[None], [1, 1, side, side], align_corners=False)
     planes = F.grid_sample(layers.permute(2, 0, 1)[None], grid, align_corners=False)[0]
     order = rng.permutation(3)
-    channels = torch.tensor([*order, *(order + 3), *(order + 6), 9])
+    channels = torch.tensor([*order, *(order + 3), *(order + 6), _MASK])
     return uncovered(planes[channels].permute(1, 2, 0).contiguous(), _COVERAGE)

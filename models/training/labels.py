@@ -7,7 +7,7 @@ from torch import Tensor
 from pointops import InputError
 from pointops.models.base.statistics import brightness
 from pointops.models.data.example import Example
-from pointops.models.networks.prediction import SHADING_LEVEL
+from pointops.models.networks.base import SHADING_LEVEL
 
 _BRIGHTEST = 1000.0  # fits the cache's float16
 

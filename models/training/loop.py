@@ -21,7 +21,7 @@ from pointops.models.training.monitor import Monitor
 from pointops.models.training.optimizers import make_optimizers
 from pointops.models.training.processes import together
 from pointops.models.training.recipe import Recipe
-from pointops.models.training.task import Stage, Task
+from pointops.models.training.tasks.base import Stage, Task
 
 _WARM_UP = 0.05  # of a stage, in the linear schedule
 
@@ -48,16 +48,16 @@ class _Batches(Dataset):
 
 
 class Loop:
-    def __init__(
-        self, accelerator: Accelerator, task: Task, recipe: Recipe, folder: RunFolder
-    ) -> None:
-        self.accelerator, self.task, self.recipe, self.folder = accelerator, task, recipe, folder
+    def __init__(self, accelerator: Accelerator, task: Task, folder: RunFolder) -> None:
+        self.accelerator, self.task, self.folder = accelerator, task, folder
+        self.recipe: Recipe = task.recipe
 
     def run(self) -> None:
         accelerator, model = self.accelerator, self.task.model
         state = together(accelerator, self.folder.load_state)
         if state:
-            model.load_state_dict(state["model"])
+            with self.folder.reading_state():
+                model.load_state_dict(state["model"])
             if state["processes"] != accelerator.num_processes:
                 accelerator.print(
                     f"This run had {state['processes']} processes, so its batches now differ."
@@ -87,15 +87,15 @@ class Loop:
         accelerator, recipe = self.accelerator, self.recipe
         self._set_modes(stage)
         accelerator.free_memory()
-        objective, *optimizers = accelerator.prepare(
-            _Objective(self.task.model, stage), *make_optimizers(self.task, recipe.optimizer)
-        )
+        objective = accelerator.prepare(_Objective(self.task.model, stage))
+        optimizers = make_optimizers(self.task, recipe.optimizer)
         start, best = (state["done"] - first, state["best"]) if state else (0, math.inf)
         if state:
-            for optimizer, stored in zip(optimizers, state["optimizers"], strict=True):
-                optimizer.load_state_dict(stored)
-            if accelerator.scaler and state["scaler"]:
-                accelerator.scaler.load_state_dict(state["scaler"])
+            with self.folder.reading_state():
+                for optimizer, stored in zip(optimizers, state["optimizers"], strict=True):
+                    optimizer.load_state_dict(stored)
+                if accelerator.scaler and state["scaler"]:
+                    accelerator.scaler.load_state_dict(state["scaler"])
         groups = [group for optimizer in optimizers for group in optimizer.param_groups]
         batches = _Batches(self.task, index, accelerator.process_index, accelerator.num_processes)
         loader = DataLoader(
@@ -121,8 +121,7 @@ class Loop:
             if not math.isfinite(sum(values)):
                 names = ", ".join(gather_object([batch.names]))
                 raise self._stop(f"the loss of step {done} is not finite (samples: {names})")
-            for optimizer in optimizers:
-                optimizer.step()
+            self._update(optimizers)
             monitor.step(
                 stage.name,
                 done,
@@ -140,6 +139,13 @@ class Loop:
         rate = (stage.steps - start) / (time.perf_counter() - began)
         accelerator.print(f"{stage.name}: {rate:.2f} steps a second")
 
+    def _update(self, optimizers: list[torch.optim.Optimizer]) -> None:
+        """The loss scale changes once a step. Accelerate's optimisers would each change it."""
+        scaler = self.accelerator.scaler or torch.amp.GradScaler(enabled=False)
+        for optimizer in optimizers:
+            scaler.step(optimizer)
+        scaler.update()
+
     def _checkpoint(
         self,
         stage: Stage,
@@ -149,29 +155,23 @@ class Loop:
         optimizers: list[Any],
         monitor: Monitor,
     ) -> float:
-        """The state goes last: a run killed before it repeats these steps and these files."""
+        """Returns the best validation loss so far."""
         model, scaler = self.task.model, self.accelerator.scaler
         if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
             raise self._stop(f"the weights after step {done} are not finite")
-        if validates:
-            loss = self._validate(stage, done, monitor)
-            if not math.isfinite(loss):
-                raise self._stop(f"the validation loss after step {done} is not finite")
-            if loss < best:
-                best = loss
-                self.task.save(self.folder.best)
-        self.task.save(self.folder.last)
-        self.folder.save_state(
-            {
-                "done": done,
-                "best": best,
-                "processes": self.accelerator.num_processes,
-                "model": model.state_dict(),
-                "optimizers": [optimizer.state_dict() for optimizer in optimizers],
-                "scaler": scaler and scaler.state_dict(),
-            }
-        )
-        return best
+        loss = self._validate(stage, done, monitor) if validates else best
+        if validates and not math.isfinite(loss):
+            raise self._stop(f"the validation loss after step {done} is not finite")
+        state = {
+            "done": done,
+            "best": min(loss, best),
+            "processes": self.accelerator.num_processes,
+            "model": model.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in optimizers],
+            "scaler": scaler and scaler.state_dict(),
+        }
+        self.folder.save(model, state, is_best=loss < best)
+        return state["best"]
 
     @torch.no_grad()
     def _validate(self, stage: Stage, done: int, monitor: Monitor) -> float:
@@ -185,7 +185,7 @@ class Loop:
             for name in results[0]
         }
         if math.isfinite(sum(means.values())):
-            monitor.validation(stage.name, done, means, self.task.picture(device))
+            monitor.validation(stage.name, done, means, self.task.picture())
         self._set_modes(stage)
         return sum(means.values())
 

@@ -6,6 +6,8 @@ import numpy as np
 from rich.progress import MofNCompleteColumn, Progress
 from torch.utils.tensorboard import SummaryWriter
 
+from pointops.models.training.folder import CURVES_SUFFIX
+
 _STEPS_PER_POINT = 10  # curves show means over this many steps
 
 
@@ -13,8 +15,9 @@ class Monitor:
     """Only the main process, which is `active`, shows or writes anything."""
 
     def __init__(self, folder: Path, done: int, total: int, active: bool) -> None:
-        # Points past the checkpoint, from before an interruption, are dropped.
-        self._writer = SummaryWriter(str(folder), purge_step=done + 1) if active else None
+        self._writer = None
+        if active:  # points past the checkpoint, from before an interruption, are dropped
+            self._writer = SummaryWriter(folder, purge_step=done + 1, filename_suffix=CURVES_SUFFIX)
         self._progress = Progress(
             *Progress.get_default_columns(),
             MofNCompleteColumn(),

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from pointops.models.training.task import Task
+from pointops.models.training.tasks.base import Task
 
 _NARROWEST_FOR_MUON = 16  # narrower matrices are a network's inputs and outputs
 

@@ -4,6 +4,8 @@ from typing import TypeVar
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
+from pointops import InputError
+
 _Result = TypeVar("_Result")
 
 
@@ -18,7 +20,7 @@ def together(
     if everywhere or accelerator.is_main_process:
         try:
             result = work()
-        except (ValueError, OSError, FloatingPointError) as failure:
+        except (InputError, OSError, FloatingPointError) as failure:
             error = failure
     outcomes = gather_object([(result, error)])
     for _, error in outcomes:

@@ -8,18 +8,15 @@ from pathlib import Path
 from accelerate import Accelerator, InitProcessGroupKwargs
 
 from pointops import InputError, backend
-from pointops.models.networks.checkpoint import Model, load, save
+from pointops.models.base.devices import take_own_gpu
+from pointops.models.networks.base import Network
+from pointops.models.networks.checkpoint import load
 from pointops.models.training.folder import RunFolder
 from pointops.models.training.loop import Loop
 from pointops.models.training.processes import together
-from pointops.models.training.recipe import (
-    MAY_CHANGE_ON_RESUME,
-    Recipe,
-    make_recipe,
-    read_recipe_file,
-)
-from pointops.models.training.task_data import find_sources
-from pointops.models.training.tasks import initial_model, task_for
+from pointops.models.training.recipe import MAY_CHANGE_ON_RESUME, Recipe, read_recipe_file
+from pointops.models.training.tasks import make_recipe, task_type
+from pointops.models.training.tasks.base import sources_of
 
 _PRECISIONS = {"float32": "no", "bfloat16": "bf16", "float16": "fp16"}
 _PATIENCE = datetime.timedelta(hours=12)  # one machine may still be preparing its frames
@@ -46,20 +43,16 @@ def train_run(
     recipe = make_recipe(values, overrides)
     accelerator = _accelerator(recipe)
 
-    def open_folder() -> tuple[Recipe, Model]:
-        held.enter_context(folder.lock())
+    def open_folder() -> tuple[Recipe, Network]:
+        held.enter_context(folder.outputs.locked())
         if stored:
             _require_same(stored, recipe, f"{out} was started with")
-            folder.start(recipe, resume=True)
+            folder.resume(recipe)
             return recipe, load(folder.initial)
-        if folder.has_weights() and not overwrite:
-            raise InputError(
-                f"{out} already holds a run; add --resume or --overwrite, or choose another --out"
-            )
-        find_sources(recipe, "train")  # a wrong path must not cost the run that is being replaced
-        model = initial_model(recipe)
-        save(model, folder.initial)  # `init` may move, or be among the files replaced
-        folder.start(recipe, resume=False)
+        folder.require_free(overwrite)
+        sources_of(recipe, "train")  # a wrong path must not cost the run that is being replaced
+        model = task_type(recipe.model).initial_model(recipe)
+        folder.start(recipe, model)
         return recipe, model
 
     def open_data() -> None:
@@ -70,13 +63,15 @@ def train_run(
 
     with contextlib.ExitStack() as held:
         main_recipe, model = together(accelerator, open_folder)
-        task = task_for(recipe, model)
+        task = task_type(recipe.model)(recipe, model)
         together(accelerator, open_data, everywhere=True)
-        Loop(accelerator, task, recipe, folder).run()
+        Loop(accelerator, task, folder).run()
     accelerator.end_training()
 
 
 def _accelerator(recipe: Recipe) -> Accelerator:
+    if recipe.device != "cpu":
+        take_own_gpu()
     on_cpu = recipe.device == "cpu" or backend.default_device().type == "cpu"
     if on_cpu and recipe.precision == "float16":
         raise InputError("precision=float16 needs a GPU; use bfloat16")

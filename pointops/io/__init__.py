@@ -3,6 +3,7 @@
 from pointops.io.atomic import write_atomically
 from pointops.io.clouds import CLOUD_SUFFIXES, CloudData, read_cloud
 from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative
+from pointops.io.faults import blamed_on
 from pointops.io.frames import FrameData, read_frame
 from pointops.io.images import encode_png, read_depth, read_image
 from pointops.io.intrinsics import read_intrinsics
@@ -13,6 +14,7 @@ __all__ = [
     "DEPTH_RANGE",
     "CloudData",
     "FrameData",
+    "blamed_on",
     "depth_from_relative",
     "encode_ply",
     "encode_ply_parts",

@@ -106,8 +106,8 @@ def test_a_full_disk_gets_one_line_and_a_rerun_mends_it(files, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr("os.fsync", sync)
-    assert exit_of(COMMAND) == "error: out/shading.png: No space left on device"
-    assert {path.name for path in Path("out").iterdir()} == {"result.json", "albedo.png"}
+    assert exit_of(COMMAND) == "error: out/normals.png: No space left on device"
+    assert not list(Path("out").iterdir())
     assert exit_of(COMMAND) == 0
 
 

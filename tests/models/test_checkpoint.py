@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from bench.published import Published
 from pointops.models import PoIntNet, Preparation, decompose, load, save
-from pointops.models.networks.checkpoint import SHIPPED
+from pointops.models.networks.registry import SHIPPED
 from tests.examples import assert_identical, with_trained_norms
 
 
@@ -72,7 +72,7 @@ def test_bad_files_name_their_fault(tmp_path):
         description = {
             "format_version": 1,
             "architecture": "point-net",
-            "preparation": {},
+            "preparation": None,
         } | changes
         return safetensors.torch.save({"x": torch.ones(1)}, {"pointops": json.dumps(description)})
 

@@ -4,7 +4,7 @@ from torch.testing import assert_close
 
 from pointops import use_reference
 from pointops.models import PoIntNet, decompose, load, prepare, save
-from pointops.models.networks.local import network as local_net
+from pointops.models.base import chunks
 from tests.examples import assert_identical, sample_frame
 
 
@@ -44,7 +44,7 @@ def test_the_order_of_the_points_does_not_matter(model):
 def test_batches_chunks_and_absent_points_change_nothing(model, monkeypatch):
     points, normals = inputs()
     first, second = model(points[:500], normals[:500]), model(points[500:], normals[500:])
-    monkeypatch.setattr(local_net, "SMALL_CHUNK", 333)
+    monkeypatch.setattr(chunks, "SMALL_CHUNK", 333)
     gap = torch.full((7, 6), torch.nan)
     packed = model(torch.cat([points, gap]), torch.cat([normals, gap[:, :3]]), [0, 500, 500, 1207])
     for found, *parts in zip(packed, first, second, strict=True):

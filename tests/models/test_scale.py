@@ -51,7 +51,7 @@ def assert_same_result(found, expected):
 def test_chunks_give_the_result_of_one_call(small_chunks, model):
     if model == "no shader":
         model = load("point-net")
-        model.shader = None
+        model.remove_shader()
     mask = torch.rand(60, 80) < 0.9
     calls = [
         lambda **more: decompose(*sample_frame(8), mask=mask, model=model, **more),

@@ -9,11 +9,12 @@ from torch.testing import assert_close
 
 from pointops import decode_srgb
 from pointops.models import TLPNet, decompose, decompose_cloud, load, prepare, relight, save
+from pointops.models.base import chunks
 from pointops.models.base.resizing import stretched
 from pointops.models.base.statistics import sample_rows
-from pointops.models.inputs.preparation import exposure_gain
-from pointops.models.networks.tlpnet import ImagePreparation
-from pointops.models.networks.tlpnet import any_size as photo
+from pointops.models.inputs.exposure import exposure_gain
+from pointops.models.networks.tlpnet import network
+from pointops.models.networks.tlpnet.network import ImagePreparation
 from tests.examples import assert_identical, sample_frame
 
 
@@ -95,8 +96,8 @@ def test_at_its_working_size_decompose_gives_the_modules_result(monkeypatch):
     exposed = image * exposure_gain(
         image.flatten(0, 1)[sample_rows(torch.ones(96 * 96))], model.preparation
     )
-    monkeypatch.setattr(photo, "_TILE", (500, 500))
-    monkeypatch.setattr(photo, "_TILE_WIDTH", 37)
+    monkeypatch.setattr(chunks, "_CPU_TILE", 500)
+    monkeypatch.setattr(chunks, "_TILE_WIDTH", 37)
     found = decompose(image, color_space="linear", model=model.frozen())
     for ours, expected in zip(found, model(exposed), strict=False):
         assert relative_error(ours / ours.mean(), expected / expected.mean()) < 1e-4
@@ -112,7 +113,9 @@ def test_a_stretched_tile_is_part_of_the_resized_image(shape):
 def test_half_precision_stays_within_one_level(monkeypatch):
     rgb = sample_frame(2)[0]
     exact = decompose(rgb, model=load("tlpnet").double())
-    monkeypatch.setattr(photo, "fastest_precision", lambda _: torch.autocast("cpu", torch.float16))
+    monkeypatch.setattr(
+        network, "fastest_precision", lambda _: torch.autocast("cpu", torch.float16)
+    )
     for found, expected in zip(decompose(rgb)[:2], exact[:2], strict=True):
         assert 0 < (found.clamp(max=1) - expected.clamp(max=1)).abs().max() < 1 / 255
 

@@ -12,7 +12,8 @@ pytest.importorskip("tensorboard")
 from pointops.io import encode_png, read_depth, read_image
 from pointops.models import Preparation, prepare
 from pointops.models.data import folder, mit, renders, shapenet, sintel
-from pointops.models.networks.prediction import SHADING_LEVEL
+from pointops.models.data.example import DataOptions
+from pointops.models.networks.base import SHADING_LEVEL
 from pointops.models.training import clouds, losses
 from pointops.models.training.augment import rearranged, repainted
 from pointops.models.training.cache import Cache
@@ -34,7 +35,10 @@ def assert_labels_explain_the_image(example, tolerance):
 
 
 def test_mit(data):
-    splits = {split: mit.sources(data / "mit", split) for split in ("train", "validation", "test")}
+    splits = {
+        split: mit.sources(DataOptions(data / "mit"), split)
+        for split in ("train", "validation", "test")
+    }
     assert [len(sources) for sources in splits.values()] == [88, 2, 10]
     assert (
         len({source.name.split("/")[0] for sources in splits.values() for source in sources}) == 20
@@ -52,7 +56,7 @@ def test_shapenet_light_labels_explain_its_shading(data, tmp_path):
         copy_function=shutil.copyfile,
     )
     shutil.copyfile(data / "shapenet_intrinsic/shader.npy", tmp_path / "shader.npy")
-    sources = shapenet.sources(tmp_path, "train")
+    sources = shapenet.sources(DataOptions(tmp_path), "train")
     assert len(sources) == 4
     for source in sources:
         assert_labels_explain_the_image(source.read(), 0.01)
@@ -90,7 +94,7 @@ def sintel_root(tmp_path):
 def test_sintel_splits(sintel_root, tmp_path):
     def names(*arguments):
         return [
-            {source.name for source in sintel.sources(sintel_root, split, *arguments)}
+            {source.name for source in sintel.sources(DataOptions(sintel_root, *arguments), split)}
             for split in ("train", "validation", "test")
         ]
 
@@ -100,7 +104,7 @@ def test_sintel_splits(sintel_root, tmp_path):
     )
     train, validation, test = names(tmp_path / "list.txt")
     assert train | validation == {"cave_4/frame_0002", "alley_1/frame_0001"} and len(test) == 34
-    example = sintel.sources(sintel_root, "train")[1].read()
+    example = sintel.sources(DataOptions(sintel_root), "train")[1].read()
     np.testing.assert_array_equal(example.shading, example.image)
     assert example.mask.sum() == 23 and example.depth.shape == (4, 6)
 
@@ -132,7 +136,7 @@ def test_renders_are_seeded_and_their_geometry_is_prepares():
             np.median((normals.numpy() * scene.normals.reshape(-1, 3)).sum(1)[scene.mask.ravel()])
             > 0.99
         )
-    assert_labels_explain_the_image(renders.sources(1, "train")[0].read(), 0.02)
+    assert_labels_explain_the_image(renders.sources(DataOptions(scenes=1), "train")[0].read(), 0.02)
 
 
 def test_rendered_folders_use_the_assets_and_are_a_data_set(tmp_path):
@@ -146,14 +150,18 @@ def test_rendered_folders_use_the_assets_and_are_a_data_set(tmp_path):
     assert exit_of([*command, tmp_path / "rich", "--assets", assets]) == 0
     assert exit_of([*command, tmp_path / "plain"]) == 0
     assert "not empty" in exit_of([*command, tmp_path / "plain"])
-    rich, plain = (folder.sources(tmp_path / name, "train") for name in ("rich", "plain"))
+    rich, plain = (
+        folder.sources(DataOptions(tmp_path / name), "train") for name in ("rich", "plain")
+    )
     assert len(rich) == 3 and not np.array_equal(rich[0].read().image, plain[0].read().image)
     for source in rich:
         assert_labels_explain_the_image(source.read(), 0.05)
 
 
 def test_augmented_labels_still_explain_the_colour(frames):
-    grid, mask = clouds.labelled_grid(folder.sources(frames, "train")[0].read(), Preparation())
+    grid, mask = clouds.labelled_grid(
+        folder.sources(DataOptions(frames), "train")[0].read(), Preparation()
+    )
     before = grid[mask].split(3, 1)
     for seed in range(8):
         rng = np.random.default_rng(seed)
@@ -167,12 +175,14 @@ def test_augmented_labels_still_explain_the_colour(frames):
 
 def test_a_folder_needs_a_colour_space_for_16_bits(frames):
     image = frames / "frame 0/image.png"
-    expected = folder.sources(frames, "train")[0].read().image
+    expected = folder.sources(DataOptions(frames), "train")[0].read().image
     image.write_bytes(encode_png(read_image(image).rgb.astype(np.uint16) * 257))
     with pytest.raises(ValueError, match="color_space"):
-        folder.sources(frames, "train")[0].read()
+        folder.sources(DataOptions(frames), "train")[0].read()
     np.testing.assert_allclose(
-        folder.sources(frames, "train", "srgb")[0].read().image, expected, rtol=1e-5
+        folder.sources(DataOptions(frames, color_space="srgb"), "train")[0].read().image,
+        expected,
+        rtol=1e-5,
     )
 
 
@@ -184,7 +194,9 @@ def test_the_cache_is_made_once_and_renewed_when_a_file_changes(frames, tmp_path
             made.append(example)
             return {"depth": torch.tensor(example.depth.astype(np.float32))}
 
-        result = Cache(tmp_path / "cache", folder.sources(frames, "train"), make, settings)
+        result = Cache(
+            tmp_path / "cache", folder.sources(DataOptions(frames), "train"), make, settings
+        )
         result.fill()
         return result
 
@@ -228,7 +240,9 @@ def test_losses_have_the_papers_values():
 
 def test_a_folder_reads_arrays_and_masks_as_their_pictures(frames):
     def prepared():
-        return clouds.labelled_grid(folder.sources(frames, "train")[0].read(), Preparation())
+        return clouds.labelled_grid(
+            folder.sources(DataOptions(frames), "train")[0].read(), Preparation()
+        )
 
     frame, mask = frames / "frame 0", np.tri(12, 16, 3, dtype=np.uint8)
     depth = read_depth(frame / "depth.png")

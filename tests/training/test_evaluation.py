@@ -6,6 +6,7 @@ import pytest
 pytest.importorskip("skimage")
 from pointops.io import read_image
 from pointops.models.data import mit
+from pointops.models.data.example import DataOptions
 from pointops.models.evaluation import metrics
 from pointops.models.evaluation.scoring import BASELINES, overall, protocol_of, score
 from tests.examples import exit_of
@@ -15,7 +16,7 @@ METRICS = [metrics.mse, metrics.grosse_lmse, metrics.sintel_mse, metrics.sintel_
 
 def test_the_trivial_baseline_has_its_known_scores_on_mit(data):
     protocol, baseline = protocol_of("mit"), BASELINES["albedo = image, shading = 1"]
-    examples = [source.read() for source in mit.sources(data / "mit", "test")]
+    examples = [source.read() for source in mit.sources(DataOptions(data / "mit"), "test")]
     means = overall(
         protocol, [score(protocol, example, baseline(example.image)) for example in examples]
     )

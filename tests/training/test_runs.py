@@ -16,7 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from pointops.models import decompose, load
 from pointops.models.training import losses, train_run
 from pointops.models.training.loop import Loop
-from pointops.models.training.recipe import RECIPES, make_recipe, read_recipe_file
+from pointops.models.training.recipe import RECIPES, read_recipe_file
+from pointops.models.training.tasks import make_recipe
 from tests.examples import assert_identical
 
 
@@ -116,9 +117,10 @@ main(["train", *sys.argv[2:]])
 def test_a_run_killed_while_saving_resumes_to_the_same_weights(settings, tmp_path):
     train_run(tmp_path / "whole", None, settings)
     run = tmp_path / "broken"
-    # A new run saves its initial weights and recipe, last and resume at step 3, and best, last and
-    # resume at step 4. The first kill tears step 4's last, and the second step 6's resume.
-    for save in (6, 6):
+    # Each write syncs its files and then the record twice. A new run writes its initial weights,
+    # its recipe, last and resume at step 3, and best, last and resume at step 4. The first kill
+    # tears step 4's last. Resuming writes the recipe, and the second kill tears step 6's resume.
+    for save in (12, 10):
         command = [
             sys.executable,
             "-c",
@@ -244,7 +246,9 @@ def test_a_bad_sample_is_named(settings, frames, tmp_path, damage):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("epochs=3", "epochs: no such"),
+        ("epochs=3", "epochs: point-net has no such"),
+        ("model=pointnet", "model: must be one of point-net, "),
+        ("dataset=kitti", "dataset"),
         ("steps=3", "point-net has no such"),
         ("batch_size=1", "batch_size"),
         ("learning_rate=nan", "finite"),

@@ -10,12 +10,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from pointops.models import load
 from pointops.models.data import folder
+from pointops.models.data.example import DataOptions
 from pointops.models.evaluation.report import evaluate
-from pointops.models.networks.prediction import SHADING_LEVEL
-from pointops.models.networks.tlpnet import ImagePreparation
+from pointops.models.networks.base import SHADING_LEVEL
+from pointops.models.networks.tlpnet.network import ImagePreparation
 from pointops.models.training import images, losses, train_run
 from pointops.models.training.loop import Loop
-from pointops.models.training.recipe import make_recipe
+from pointops.models.training.tasks import make_recipe
 from tests.examples import assert_identical
 
 
@@ -50,7 +51,10 @@ def test_three_phases_learn_without_depth_and_resume_exactly(
     train_run(tmp_path / "broken", None, [], resume=True)
     assert_identical(weights(tmp_path / "broken"), weights(tmp_path / "whole"))
 
-    model, sources = str(tmp_path / "whole/last.safetensors"), folder.sources(frames, "train")
+    model, sources = (
+        str(tmp_path / "whole/last.safetensors"),
+        folder.sources(DataOptions(frames), "train"),
+    )
     report = evaluate("folder", sources, model, "cpu", tmp_path / "scores", stress=True)
     assert [name for name in report["methods"] if "noise" in name] == []
     assert len(report["methods"][model]["frames"]) == len(sources)
@@ -88,11 +92,11 @@ def test_the_defaults_and_the_loss_are_the_papers():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_augmented_crops_keep_their_labels_true(frames, seed):
-    example = folder.sources(frames, "train")[seed].read()
+    example = folder.sources(DataOptions(frames), "train")[seed].read()
     example.mask[:4, :5], example.image[:4, :5] = False, 50
     layers = images.labelled_image(ImagePreparation(), example)["layers"]
-    recipe = make_recipe({}, ["model=tlpnet", "image_size=32", "augment=true", "repaint=1"])
-    crop = images.crop(layers, recipe, 0.5, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    crop = images.relevelled(images.random_view(layers, 32, 0.15, rng), 0.5, 1, rng)
     color, albedo, shading, mask = crop.split(3, -1)
     assert mask.mean() > 0.5 and not crop[mask[..., 0] == 0].any()
     assert (albedo * shading / SHADING_LEVEL - color).norm() < 0.05 * color.norm()

@@ -10,7 +10,7 @@ import open3d
 
 import pointops.io
 from pointops import InputError
-from pointops.models.data.example import read_srgb
+from pointops.models.base.color import read_linear
 
 _PICTURE_SIDE = 384
 ENVIRONMENT_SIZE = (16, 8)  # diffuse surfaces cannot tell a finer one apart
@@ -47,7 +47,9 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 @functools.lru_cache(256)
 def read_picture(path: Path) -> np.ndarray:
-    return cv2.resize(read_srgb(path), (_PICTURE_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+    return cv2.resize(
+        read_linear(path, is_srgb=True), (_PICTURE_SIDE,) * 2, interpolation=cv2.INTER_AREA
+    )
 
 
 @functools.lru_cache(256)

@@ -5,27 +5,28 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import pointops
-from pointops.models.base.cells import Level
+from pointops.models.base.devices import attention_for_any_shape
+from pointops.models.networks.local.pyramid import Level
 from pointops.nn import SharedMLP
 
-_HEAD_WIDTH = 32
+HEAD_WIDTH = 32
 _MOST_KEYS = 2048  # keeps attention linear in clouds that fill a volume
 _SWATCHES, _SWATCH_WIDTH = 24, 16
 
 
-class Stage(nn.Module):
+class Mixer(nn.Module):
     """Residual blocks that compare each cell with its neighbours, and one that looks further.
 
     The latter lets distant parts of one material, or under one lamp, inform each other.
     """
 
-    def __init__(self, width: int, blocks: int, is_coarse: bool) -> None:
+    def __init__(self, width: int, blocks: int, attends: bool) -> None:
         super().__init__()
         self.local = nn.ModuleList(
             SharedMLP([2 * width, 3 * width // 2, width], last_activation=None)
             for _ in range(blocks)
         )
-        self.distant = _Attention(width) if is_coarse else _Palette(width)
+        self.distant = _Attention(width) if attends else _Palette(width)
 
     def forward(self, x: Tensor, level: Level) -> Tensor:
         for index, mlp in enumerate(self.local):
@@ -43,12 +44,13 @@ class _Attention(nn.Module):
 
     def forward(self, x: Tensor, counts: list[int]) -> Tensor:
         mixed = []
-        for cloud in self.project(x).unflatten(1, (3, -1, _HEAD_WIDTH)).split(counts):
+        for cloud in self.project(x).unflatten(1, (3, -1, HEAD_WIDTH)).split(counts):
             query, key, value = cloud.permute(1, 2, 0, 3)[:, None]
             stride = len(cloud) // _MOST_KEYS + 1
-            heads = F.scaled_dot_product_attention(
-                query, key[:, :, ::stride], value[:, :, ::stride]
-            )
+            with attention_for_any_shape(x):
+                heads = F.scaled_dot_product_attention(
+                    query, key[:, :, ::stride], value[:, :, ::stride]
+                )
             mixed.append(heads[0].transpose(0, 1).flatten(1))
         return self.output(torch.cat(mixed))
 

@@ -1,6 +1,12 @@
 """The key names of the PoInt-Net authors' checkpoints."""
 
+from pathlib import Path
+from typing import Any
+
+import torch
 from torch import Tensor
+
+from pointops import InputError
 
 _SUB_NETS = {"albedoNet": "albedo", "shadingnet.pos_pred": "light", "shadingnet.shader": "shader"}
 # For each of our stacks: the authors' (linear, norm) of each layer.
@@ -29,3 +35,20 @@ def from_authors_layout(state: dict[str, Tensor]) -> dict[str, Tensor]:
             tensor.flatten(1) if tensor.dim() == 3 else tensor
         )
     return renamed
+
+
+def converted(path: Path, state: Any) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The description and tensors of a checkpoint that computes the same function."""
+    if not isinstance(state, dict) or not all(map(_is_plain_tensor, state.values())):
+        raise InputError(f"{path}: not a state dict")
+    tensors = from_authors_layout(state)
+    configuration = {"shader": any(name.startswith("shader.") for name in tensors)}
+    return {
+        "architecture": "point-net",
+        "configuration": configuration,
+        "preparation": None,
+    }, tensors
+
+
+def _is_plain_tensor(value: object) -> bool:
+    return isinstance(value, Tensor) and value.layout == torch.strided and value.is_cpu

@@ -2,6 +2,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pointops.models.base.devices import attention_for_any_shape
+
 _HEAD_WIDTH = 32
 _MOST_KEYS = 1024  # keeps attention linear in large images
 
@@ -54,7 +56,7 @@ class _Attention(nn.Module):
             pooled = F.avg_pool2d(queries.mT.view_as(x), stride, ceil_mode=True)
             keys = pooled.flatten(2).mT
         # On a CPU, attention's backward pass is ten times slower in bfloat16.
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast("cpu", enabled=False), attention_for_any_shape(x):
             queries, keys = (tokens.to(self.norm.weight.dtype) for tokens in (queries, keys))
             mixed = self.heads(queries, keys, keys, need_weights=False)[0]
         return mixed.mT.view_as(x).to(x.dtype)

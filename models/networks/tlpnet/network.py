@@ -1,25 +1,40 @@
-from dataclasses import dataclass
-from typing import NamedTuple
+"""TLPNet's two networks as one, and how they run on an image of any size."""
 
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from pointops import InputError
-from pointops.models.inputs.preparation import Exposure
-from pointops.models.networks.prediction import SHADING_LEVEL
+from pointops.models.base.chunks import tiles
+from pointops.models.base.devices import fastest_precision
+from pointops.models.base.resizing import resized, stretched, uncovered
+from pointops.models.base.validation import Validated, within
+from pointops.models.inputs.exposure import Exposure
+from pointops.models.networks.base import SHADING_LEVEL, Network
 from pointops.models.networks.tlpnet.reflectance import TRNet, quotient
 from pointops.models.networks.tlpnet.shading import MOST_LEVELS, LPSNet
-from pointops.nn import Freezable
 
 MULTIPLE = 16  # of the sides that the two networks take
+_LONGEST = 8  # the working size's sides, in sides of a square
+
+
+@dataclass(frozen=True)
+class TLPNetConfiguration(Validated):
+    """One level, and no pyramid, are the paper's ablations of LPSNet."""
+
+    levels: int = within(1, MOST_LEVELS, MOST_LEVELS)
+    pyramid: bool = True  # whether the levels see the image's Laplacian pyramid
 
 
 @dataclass(frozen=True)
 class ImagePreparation(Exposure):
     """What an image network's input looks like. Checkpoints record it."""
 
-    side: int = 256  # of a square with as many pixels
-    color_limit: float = 64.0
+    side: int = within(MULTIPLE, 8192, 256)  # of a square with as many pixels
+    color_limit: float = within(0.01, 1e4, 64.0)
 
 
 class ImagePrediction(NamedTuple):
@@ -27,12 +42,16 @@ class ImagePrediction(NamedTuple):
     shading: Tensor
 
 
-class TLPNet(Freezable):
-    """One level, and no pyramid, are the paper's ablations of LPSNet."""
+class TLPNet(Network):
+    name = "tlpnet"
+    configuration_type = TLPNetConfiguration
+    preparation_type = ImagePreparation
+    preparation: ImagePreparation
 
-    def __init__(self, *, levels: int = MOST_LEVELS, pyramid: bool = True) -> None:
-        super().__init__()
-        self.reflectance, self.shading = TRNet(), LPSNet(levels, pyramid)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.reflectance = TRNet()
+        self.shading = LPSNet(self.configuration.levels, self.configuration.pyramid)
         self.preparation = ImagePreparation()
 
     def forward(self, image: Tensor) -> ImagePrediction:
@@ -44,7 +63,7 @@ class TLPNet(Freezable):
         planes = F.pad(
             planes, (0, -width % MULTIPLE, 0, -height % MULTIPLE), "replicate"
         ).contiguous()
-        ratio = self.divide(planes)[1]
+        _, ratio = self.divide(planes)
         layers = planes / ratio, self.shade(planes, ratio)
         return ImagePrediction(
             *(x[..., :height, :width].permute(0, 2, 3, 1).reshape(image.shape) for x in layers)
@@ -58,3 +77,33 @@ class TLPNet(Freezable):
     def shade(self, planes: Tensor, ratio: Tensor) -> Tensor:
         """LPSNet's shading from that quotient. Black pixels take no part."""
         return self.shading(planes, SHADING_LEVEL * ratio * (planes.sum(1, keepdim=True) > 0))
+
+    def split_image(self, color: Tensor, mask: Tensor, shading: Tensor) -> None:
+        """Both networks see the image at their working size. TRNet's rules and LPSNet's correction
+        are then stretched over the full image and applied to its own pixels, a tile at a time.
+        """
+        rules, correction = self._at_working_size(color, mask)
+        fields, parts = torch.cat([rules, correction], 1).float().contiguous(), [rules.shape[1], 3]
+        for tile in tiles(mask):
+            rules, correction = stretched(fields, mask.shape, tile).split(parts, 1)
+            planes = color[tile].permute(2, 0, 1)[None].contiguous()
+            ratio = quotient(rules, planes)
+            color[tile] = planes.div_(ratio)[0].permute(1, 2, 0)
+            shading[tile] = ratio.mul_(correction).mul_(mask[tile])[0].permute(1, 2, 0)
+
+    def _at_working_size(self, color: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """TRNet's rules, and LPSNet's shading over the quotient."""
+        side = self.preparation.side
+        scale = side / mask.numel() ** 0.5
+        size = [
+            min(max(round(scale * length / MULTIPLE), 1) * MULTIPLE, _LONGEST * side)
+            for length in mask.shape
+        ]
+        layers = [resized(x, *size) for x in (color, mask[..., None].float())]
+        small = uncovered(torch.cat(layers, -1))[..., :3]
+        planes = small.to(self.dtype).permute(2, 0, 1)[None].contiguous()
+        with fastest_precision(planes):
+            rules, ratio = self.divide(planes)
+            shading = self.shade(planes, ratio)
+        has_color = planes.sum(1, keepdim=True) > 0
+        return rules, (shading / (SHADING_LEVEL * ratio)).clamp(0.5, 2).where(has_color, 1)

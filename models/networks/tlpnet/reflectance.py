@@ -13,6 +13,7 @@ _WIDTHS = (32, 64, 96, 128)  # from 1/2 to 1/16 of the size
 _DEPTHS = (1, 1, 2, 3)
 _ATTENTION_LEVEL = 2
 _LOG_LIMIT = 6
+_HUE, _LOG_GREY_AND_HUE = slice(1, 4), slice(4)  # of `describe_color`
 
 
 class TRNet(nn.Module):
@@ -47,7 +48,7 @@ class TRNet(nn.Module):
         # Where albedo is even, shading follows the brightness; where albedo is busy, it does not.
         choice, by_hue = (2 * choice).sigmoid(), 0.3 * by_hue
         offset = torch.lerp(shading, -albedo, choice)
-        offset = offset - (by_hue * F.avg_pool2d(look[:, 1:4], 2)).sum(1, keepdim=True)
+        offset = offset - (by_hue * F.avg_pool2d(look[:, _HUE], 2)).sum(1, keepdim=True)
         offsets = offset + 0.2 * (tint - tint.mean(1, keepdim=True))
         return doubled(torch.cat([offsets, choice, by_hue], 1)).contiguous()
 
@@ -55,5 +56,6 @@ class TRNet(nn.Module):
 def quotient(rules: Tensor, image: Tensor) -> Tensor:
     """I / R under rules of the image's size. It is positive and bounded, also at black pixels."""
     offsets, slopes = rules.split([3, 4], 1)
-    logarithm = offsets + (slopes * describe_color(image, 1)[:, :4]).sum(1, keepdim=True)
+    look = describe_color(image, 1)[:, _LOG_GREY_AND_HUE]
+    logarithm = offsets + (slopes * look).sum(1, keepdim=True)
     return logarithm.clamp(-_LOG_LIMIT, _LOG_LIMIT).exp()

@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pointops import InputError
 from pointops.models.networks.tlpnet.blocks import Conv, doubled
 
 MOST_LEVELS = 5
@@ -17,8 +16,6 @@ class LPSNet(nn.Module):
 
     def __init__(self, levels: int, pyramid: bool) -> None:
         super().__init__()
-        if not 1 <= levels <= MOST_LEVELS:
-            raise InputError(f"levels must be from 1 to {MOST_LEVELS}, got {levels}")
         self.pyramid = pyramid
         self.levels = nn.ModuleList(
             nn.Sequential(
