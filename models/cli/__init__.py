@@ -3,7 +3,6 @@
 import gc
 import sys
 
-import cv2
 import typer
 
 from pointops.models.cli.decompose import decompose
@@ -29,7 +28,6 @@ for command in (decompose, relight, view, normals, render, train, evaluate, info
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours
         gc.freeze()  # each full collection would otherwise spend 0.1 s on torch's objects
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     try:
         app(arguments, prog_name="pointops")
     except Exception as error:
