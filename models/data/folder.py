@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pointops import InputError
-from pointops.io import blamed_on, read_depth, read_image, read_intrinsics
+from pointops.io import declined_as, read_depth, read_image, read_intrinsics, reading
 from pointops.models.base.color import linear_array
 from pointops.models.data.example import DataOptions, Example, Source, Split, hold_out
 
@@ -59,7 +59,7 @@ def _read(files: dict[str, Path], color_space: str | None) -> Example:
 
 
 def _read_light(path: Path) -> np.ndarray:
-    with blamed_on(path, "damaged, or not a .npy file of numbers"):
+    with reading(path), declined_as("damaged, or not a .npy file of numbers"):
         return np.load(path).astype(np.float32)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import scipy.io
 
-from pointops.io import blamed_on
+from pointops.io import declined_as, reading
 from pointops.models.base.color import read_linear
 from pointops.models.data.example import DataOptions, Example, Source, Split
 
@@ -44,7 +44,7 @@ def sources(options: DataOptions, split: Split) -> list[Source]:
 
 
 def _read(image: Path, heights: Path, mask: Path, albedo: Path, shading: Path) -> Example:
-    with blamed_on(heights, "damaged, or holds no depth"):
+    with reading(heights), declined_as("damaged, or holds no depth"):
         height = scipy.io.loadmat(heights)["depth"]  # in pixels, toward the camera
         rows, columns = height.shape
     focal = _FOCAL_LENGTH * max(rows, columns)

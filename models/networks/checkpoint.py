@@ -50,35 +50,32 @@ def load(name_or_path: str | os.PathLike[str] = "default") -> Network:
     if not path.is_file():
         names = ", ".join(map(str, SHIPPED))
         raise FileNotFoundError(f"{path}: no such file, and not a shipped model ({names})")
-    if path.suffix.lower() in (".pth", ".pt"):
-        description, tensors = authors_layout.converted(path, read_pickled(path))
-    else:
-        description, tensors = _read_safetensors(path)
-    try:
+    with io.reading(path):
+        if path.suffix.lower() in (".pth", ".pt"):
+            description, tensors = authors_layout.converted(read_pickled(path))
+        else:
+            description, tensors = _read_safetensors(path)
         return _filled(_empty_network(description), tensors).eval()
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
-def read_pickled(path: Path, fault: str = "damaged, or holds more than tensors") -> Any:
+def read_pickled(path: Path) -> Any:
     """What torch.save wrote, if that is only tensors and plain values."""
-    with io.blamed_on(path, fault), warnings.catch_warnings():
+    with io.declined_as("damaged, or holds more than tensors"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of odd protocols, in files that then fail
         return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def _read_safetensors(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     with (
-        io.blamed_on(path, "damaged, or not a pointops checkpoint"),
+        io.declined_as("damaged, or not a pointops checkpoint"),
         safetensors.safe_open(path, "pt") as file,
     ):
         description = json.loads(file.metadata()["pointops"])
         name, version = description["architecture"], description["format_version"]
-        if name not in NETWORKS or version not in range(1, FORMAT_VERSION + 1):
-            raise InputError(
-                f"{path}: {name!r:.40} in format {version!r:.9} needs a newer pointops"
-            )
+        is_known = name in NETWORKS and version in range(1, FORMAT_VERSION + 1)
         tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    if not is_known:
+        raise InputError(f"{name!r:.40} in format {version!r:.9} needs a newer pointops")
     return format_1.migrated(description, tensors) if version == 1 else description, tensors
 
 

@@ -3,13 +3,14 @@
 import contextlib
 import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from pointops import InputError
-from pointops.io import blamed_on
+from pointops.io import declined_as, reading
 from pointops.models.base.outputs import OutputFolder, read_json
 from pointops.models.networks import checkpoint
 from pointops.models.networks.base import Network
@@ -70,18 +71,17 @@ class RunFolder:
         if not self.state.exists():
             return None
         with self.reading_state():
-            state = checkpoint.read_pickled(self.state, self._damage)
-            if state["version"] > _STATE_VERSION:
-                raise InputError(f"{self.state} needs a newer pointops")
-            numbers = {"done": int, "processes": int, "best": float}
-            return state | {key: kind(state[key]) for key, kind in numbers.items()}
+            state = checkpoint.read_pickled(self.state)
+            numbers = {"version": int, "done": int, "processes": int, "best": float}
+            state |= {key: kind(state[key]) for key, kind in numbers.items()}
+        if state["version"] > _STATE_VERSION:
+            raise InputError(f"{self.state} needs a newer pointops")
+        return state
 
-    def reading_state(self) -> contextlib.AbstractContextManager[None]:
-        return blamed_on(self.state, self._damage)
-
-    @property
-    def _damage(self) -> str:
-        return f"damaged; start a new run with init={self.last}"
+    @contextlib.contextmanager
+    def reading_state(self) -> Iterator[None]:
+        with reading(self.state), declined_as(f"damaged; start a new run with init={self.last}"):
+            yield
 
     def _unlisted(self) -> list[str]:
         """A run of format 1, or one copied without its hidden record, shows by its recipe."""

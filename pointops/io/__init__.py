@@ -3,7 +3,7 @@
 from pointops.io.atomic import write_atomically
 from pointops.io.clouds import CLOUD_SUFFIXES, CloudData, read_cloud
 from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative
-from pointops.io.faults import blamed_on
+from pointops.io.faults import declined_as, reading
 from pointops.io.frames import FrameData, read_frame
 from pointops.io.images import encode_png, read_depth, read_image
 from pointops.io.intrinsics import read_intrinsics
@@ -14,7 +14,7 @@ __all__ = [
     "DEPTH_RANGE",
     "CloudData",
     "FrameData",
-    "blamed_on",
+    "declined_as",
     "depth_from_relative",
     "encode_ply",
     "encode_ply_parts",
@@ -24,5 +24,6 @@ __all__ = [
     "read_frame",
     "read_image",
     "read_intrinsics",
+    "reading",
     "write_atomically",
 ]

@@ -1,6 +1,5 @@
 """The key names of the PoInt-Net authors' checkpoints."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -37,10 +36,10 @@ def from_authors_layout(state: dict[str, Tensor]) -> dict[str, Tensor]:
     return renamed
 
 
-def converted(path: Path, state: Any) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def converted(state: Any) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The description and tensors of a checkpoint that computes the same function."""
     if not isinstance(state, dict) or not all(map(_is_plain_tensor, state.values())):
-        raise InputError(f"{path}: not a state dict")
+        raise InputError("not a state dict")
     tensors = from_authors_layout(state)
     configuration = {"shader": any(name.startswith("shader.") for name in tensors)}
     return {
