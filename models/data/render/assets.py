@@ -20,6 +20,8 @@ class Assets(NamedTuple):
     meshes: tuple[Path, ...] = ()
     pictures: tuple[Path, ...] = ()
     environments: tuple[Path, ...] = ()
+    furniture: tuple[Path, ...] = ()  # Sweet Home 3D's libraries
+    scans: tuple[Path, ...] = ()  # MuJoCo's meshes, each with a picture of the same name
 
 
 @functools.cache
@@ -29,6 +31,7 @@ def find_assets(folder: Path | None) -> Assets:
         return Assets()
     files = sorted(folder.rglob("[!.]*"))
     kinds = [(".obj", ".ply", ".stl", ".off"), (".png", ".jpg", ".jpeg"), (".hdr",)]
+    kinds += [(".sh3f",), (".msh",)]
     found = Assets(*(tuple(f for f in files if f.suffix.lower() in kind) for kind in kinds))
     if not any(found):
         raise InputError(f"{folder}: no meshes, pictures or .hdr environment maps in it")

@@ -94,7 +94,7 @@ def _vessel(rng: np.random.Generator) -> Mesh:
     height, angle = np.mgrid[-1:1:24j, 0 : 2 * np.pi : 48j]
     waist = rng.uniform(0, 0.25) * np.sin(rng.uniform(1, 5) * height + rng.uniform(0, 6.3))
     radius = (0.7 - rng.uniform(-0.1, 0.3) * height + waist) * (height < 1)
-    return _patch(np.stack([radius * np.cos(angle), height, radius * np.sin(angle)], -1))
+    return patch(np.stack([radius * np.cos(angle), height, radius * np.sin(angle)], -1))
 
 
 def _sheet(rng: np.random.Generator) -> Mesh:
@@ -108,10 +108,10 @@ def _sheet(rng: np.random.Generator) -> Mesh:
     frequency = log_uniform(rng, 1.5, 6)
     waves = np.sin(plane @ rng.normal(0, frequency, (2, 6)) + rng.uniform(0, 6.3, 6))
     folds = np.hypot(waves[..., :3].sum(-1), 0.1) + waves[..., 3:].sum(-1)
-    return _patch(np.dstack([plane, rng.uniform(0.05, 0.25) / frequency * folds]))
+    return patch(np.dstack([plane, rng.uniform(0.05, 0.25) / frequency * folds]))
 
 
-def _patch(grid: np.ndarray) -> Mesh:
+def patch(grid: np.ndarray) -> Mesh:
     number = np.arange(grid.size // 3).reshape(grid.shape[:2])
     quads = np.dstack([number[:-1, :-1], number[:-1, 1:], number[1:, 1:], number[1:, :-1]])
     return Mesh(grid.reshape(-1, 3), quads[..., [0, 1, 2, 0, 2, 3]].reshape(-1, 3))

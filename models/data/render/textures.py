@@ -27,9 +27,9 @@ def random_texture(
 ) -> Texture:
     """`size` is that of the object, and `plain` the chance that it has no pattern."""
     ground = random_color(rng, pale)
-    mottle = _noise(rng, log_uniform(rng, 2, 20) / size)
+    mottle = noise(rng, log_uniform(rng, 2, 20) / size)
     mottle_depth = rng.choice([0, 0.03, 0.12], p=[0.45, 0.35, 0.2]) * rng.normal(1, 0.4, 3)
-    grain, grain_depth = _noise(rng, 90 / size), rng.choice([0, 0.03, 0.12], p=[0.4, 0.4, 0.2])
+    grain, grain_depth = noise(rng, 90 / size), rng.choice([0, 0.03, 0.12], p=[0.4, 0.4, 0.2])
     kind = "plain" if rng.random() < plain else rng.choice(["solid", "drawn", "drawn", "photo"])
     if kind == "plain":
         pattern: Texture = lambda positions, normals: ground  # noqa: E731
@@ -40,7 +40,7 @@ def random_texture(
         picture = (picture[..., rng.permutation(3)] + 0.02) ** rng.uniform(0.5, 1.2)
         pattern = _projected(rng, picture * (ground.max() / picture.max()), 2 * size)
     else:
-        pattern = _projected(rng, _drawing(rng, ground), 1.2 * size)
+        pattern = _projected(rng, drawing(rng, ground), 1.2 * size)
 
     def albedo(positions: np.ndarray, normals: np.ndarray) -> np.ndarray:
         uneven = mottle_depth * mottle(positions)[:, None] + grain_depth * grain(positions)[:, None]
@@ -54,8 +54,8 @@ def random_relief(rng: np.random.Generator, size: float, chance: float) -> Textu
     if rng.random() >= chance:
         return lambda positions, normals: normals
     frequency, depth = log_uniform(rng, 18, 110) / size, log_uniform(rng, 0.03, 0.25)
-    slopes, where = [_noise(rng, frequency) for _ in range(3)], _noise(rng, 4 / size)
-    grooves = _noise(rng, frequency / 3) if rng.random() < 0.4 else None
+    slopes, where = [noise(rng, frequency) for _ in range(3)], noise(rng, 4 / size)
+    grooves = noise(rng, frequency / 3) if rng.random() < 0.4 else None
 
     def bumped(positions: np.ndarray, normals: np.ndarray) -> np.ndarray:
         strength = depth * (1 + 0.6 * where(positions)).clip(0)
@@ -77,7 +77,7 @@ def _solid(rng: np.random.Generator, ground: np.ndarray, size: float) -> Texture
     """Two colours, mixed by a function of space."""
     other = _ink(rng, ground)
     frequency = log_uniform(rng, 1.2, 14) / size
-    blotches, axis, phase = _noise(rng, 2.5 * frequency), rng.normal(size=3), rng.random(3)
+    blotches, axis, phase = noise(rng, 2.5 * frequency), rng.normal(size=3), rng.random(3)
     cover, sharpness = rng.uniform(0.1, 0.6), log_uniform(rng, 0.7, 30)
     mixes: list[Callable[[np.ndarray], np.ndarray]] = [
         lambda p: (p @ axis * frequency) % 1 < cover,  # stripes
@@ -90,7 +90,7 @@ def _solid(rng: np.random.Generator, ground: np.ndarray, size: float) -> Texture
     return lambda positions, normals: ground + (other - ground) * mix(positions)[:, None]
 
 
-def _drawing(rng: np.random.Generator, ground: np.ndarray) -> np.ndarray:
+def drawing(rng: np.random.Generator, ground: np.ndarray) -> np.ndarray:
     """Patches, pen strokes and print in a few colours."""
     inks = [ground, *(_ink(rng, ground) for _ in range(rng.integers(1, 5)))]
     canvas = np.zeros((_CANVAS, _CANVAS), np.uint8)
@@ -126,7 +126,7 @@ def _projected(rng: np.random.Generator, picture: np.ndarray, size: float) -> Te
     return albedo
 
 
-def _noise(rng: np.random.Generator, frequency: float) -> Callable[[np.ndarray], np.ndarray]:
+def noise(rng: np.random.Generator, frequency: float) -> Callable[[np.ndarray], np.ndarray]:
     """A sum of waves with unit variance."""
     waves = (frequency * rng.normal(size=(3, 8))).astype(np.float32)
     phases = rng.uniform(0, 2 * np.pi, 8).astype(np.float32)

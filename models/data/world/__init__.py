@@ -1,0 +1,23 @@
+"""Scenes that look like the world, traced once and then developed into any number of photos.
+
+docs/rendering.md describes them. Needs the `train` extra.
+"""
+
+from pointops.models.data.world.developing import Photo, develop, repaint
+from pointops.models.data.world.fusing import Cloud, fuse
+from pointops.models.data.world.looks import Look, random_look
+from pointops.models.data.world.tracing import KINDS, trace
+from pointops.models.data.world.views import View
+
+__all__ = [
+    "KINDS",
+    "Cloud",
+    "Look",
+    "Photo",
+    "View",
+    "develop",
+    "fuse",
+    "random_look",
+    "repaint",
+    "trace",
+]

@@ -1,0 +1,92 @@
+"""The random choices that turn a view into a photo: its lights, and the camera's settings."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from pointops.models.data.render.shapes import log_uniform
+from pointops.models.data.world.views import Source, View, decode_albedo
+
+# The change of log red, green and blue from daylight to a black body that is 100 mireds warmer.
+_WARMING = np.array([0.26, -0.05, -0.52])
+_GREENING = np.array([-0.5, 0.5, -0.5])
+_METERED = np.s_[..., 2::5, 2::5, :]
+
+
+class Look(NamedTuple):
+    """The defaults are those of a perfect camera."""
+
+    lights: np.ndarray  # (L, 3) factors, which include exposure and white balance
+    gloss: float = 1  # a factor on gloss
+    vignette: float = 0  # the loss of log brightness at the middle of each side
+    blur: float = 0  # in pixels
+    noise: float = 0  # the deviation of photon noise at white
+    contrast: float = 0  # the strength of an S-curve
+    shoulder: float = 0  # how softly highlights meet white
+    sharpening: float = 0
+    quality: int | None = None  # of JPEG
+
+
+def random_look(view: View, rng: np.random.Generator) -> Look:
+    """It is exposed for this view, and suits the others of its scene as a fixed exposure does."""
+    lights = _random_lights(view, rng)
+    shading = view.shading[_METERED].astype(np.float32)
+    mask = view.mask[..., None][_METERED][..., 0]
+    shading = np.einsum("lnc,lc->nc", shading[:, mask] if mask.any() else shading[:, 0], lights)
+    albedo = decode_albedo(np.ascontiguousarray(view.albedo[_METERED]))
+    albedo = albedo[mask] if mask.any() else albedo[0]
+
+    # White balance removes none, some or nearly all of the light's colour.
+    cast = np.log(lights.sum(0))
+    balance = np.exp(-rng.choice([0, rng.uniform(0.3, 1)], p=[0.35, 0.65]) * cast)
+    balance *= _tint(rng.normal(0, 10), rng.normal(0, 0.025))
+    brightness = cv2.reduce((albedo * shading * balance), 1, cv2.REDUCE_AVG).ravel() + 1e-6
+    middle, high = np.quantile(brightness, [0.5, 0.95])
+    exposure = np.sqrt(0.16 / middle * min(0.16 / middle, 0.6 / high)) * rng.lognormal(0, 0.45)
+
+    is_raw = rng.random() < 0.3
+    return Look(
+        lights=(lights * balance * exposure).astype(np.float32),
+        gloss=rng.choice([rng.uniform(0, 1), rng.uniform(0.8, 1.4)]),
+        vignette=rng.choice([0, rng.uniform(0, 0.25)]),
+        blur=rng.choice([0, rng.uniform(0.3, 0.9)]),
+        noise=log_uniform(rng, 0.002, 0.035),
+        contrast=0 if is_raw else rng.uniform(-0.1, 0.45),
+        shoulder=0 if is_raw else rng.uniform(0, 0.5),
+        sharpening=0 if is_raw else rng.choice([0, rng.uniform(0, 0.7)]),
+        quality=None if is_raw or rng.random() < 0.3 else int(rng.integers(65, 98)),
+    )
+
+
+def _random_lights(view: View, rng: np.random.Generator) -> np.ndarray:
+    suns, skies, lamps = (np.flatnonzero(view.sources == source) for source in Source)
+    lights = np.zeros((len(view.sources), 3))
+    has_daylight = len(lamps) == 0 or (len(skies) > 0 and rng.random() < 0.72)
+    is_sunny = has_daylight and len(suns) > 0 and rng.random() < (0.85 if len(suns) > 1 else 0.6)
+
+    blueness = rng.uniform(0, 75) if is_sunny else rng.normal(10, 20)
+    lights[skies] = _tint(-blueness, rng.normal(0, 0.02))
+    if is_sunny:
+        sun = rng.choice(suns)
+        over_sky = log_uniform(rng, 1.5, 14) * view.strengths[sun] / view.strengths[skies].sum()
+        warmth = rng.uniform(0, 45) + rng.exponential(15)
+        lights[sun] = over_sky * _tint(warmth, rng.normal(0, 0.01))
+    lights /= max(lights.mean(1).sum(), 1e-9)
+    if not has_daylight:
+        lights *= log_uniform(rng, 0.002, 0.15)
+
+    if len(lamps) and (not has_daylight or rng.random() < (0.3 if is_sunny else 0.6)):
+        is_on = rng.random(len(lamps)) < 0.35
+        is_on[rng.integers(len(lamps))] = True
+        for lamp in lamps[is_on]:
+            mireds = rng.choice([rng.normal(10, 25), rng.uniform(50, 190)], p=[0.4, 0.6])
+            greenness = rng.normal(0, 0.3 if rng.random() < 0.04 else 0.04)
+            lights[lamp] = log_uniform(rng, 0.3, 3) * _tint(mireds, greenness)
+    return lights
+
+
+def _tint(mireds: float, greenness: float) -> np.ndarray:
+    """A colour with a mean of 1, that many mireds warmer than daylight."""
+    color = np.exp(mireds / 100 * _WARMING + greenness * _GREENING)
+    return color / color.mean()
