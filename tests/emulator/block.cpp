@@ -46,13 +46,15 @@ struct Fiber {
   Stack stack;
   State state;
   Exchange exchange;
+  Fiber* next;  // to run after it, or null for the scheduler
 };
 
 std::mutex one_grid_at_a_time;
 std::minstd_rand generator;
 Fiber fibers[kMostThreads];
 void* slots[kMostThreads];
-Fiber* running;
+Fiber *running, *first;  // of the lanes that take their turns
+int waiting_lanes;       // at a warp function
 Stack scheduler;
 const std::function<void()>* body;
 const char* failure;
@@ -68,14 +70,19 @@ void switch_stack(Stack& from, const Stack& to) {
 #endif
 }
 
+// Lanes hand over to each other. That is several times faster than going through the scheduler, as
+// the processor then predicts where each returns to.
 void wait_as(State state) {
-  running->state = state;
-  switch_stack(running->stack, scheduler);
+  Fiber* waiting = std::exchange(running, running->next);
+  waiting->state = state;
+  switch_stack(waiting->stack, running ? running->stack : scheduler);
 }
 
 void fiber_main() {
 #ifdef __SANITIZE_ADDRESS__
-  __sanitizer_finish_switch_fiber(nullptr, &scheduler.bottom, &scheduler.bytes);
+  Stack previous;
+  __sanitizer_finish_switch_fiber(nullptr, &previous.bottom, &previous.bytes);
+  if (running == first) scheduler.bottom = previous.bottom, scheduler.bytes = previous.bytes;
 #endif
   for (;;) {  // a fiber serves the same thread of block after block
     (*body)();
@@ -98,17 +105,17 @@ void run_warp(int warp) {
   Fiber* lanes = fibers + warp * kWarp;
   for (;;) {
     const unsigned start = generator() >> 8, step = generator() >> 8 | 1;
-    int waiting = 0;
+    first = nullptr;
     for (unsigned i = 0; i < kWarp; ++i) {
-      running = lanes + (start + i * step) % kWarp;
-      if (running->state == State::kExited) continue;
-      switch_stack(scheduler, running->stack);
-      if (failure) throw std::runtime_error(failure);
-      waiting += running->state == State::kAtWarpFunction;
+      Fiber* lane = lanes + (start + i * step) % kWarp;
+      if (lane->state != State::kExited) lane->next = std::exchange(first, lane);
     }
-    if (waiting == 0) return;
+    running = first, waiting_lanes = 0;
+    if (running) switch_stack(scheduler, running->stack);
+    if (failure) throw std::runtime_error(failure);
+    if (waiting_lanes == 0) return;
     const auto same = [&](const Fiber& lane) { return lane.exchange == lanes[0].exchange; };
-    if (waiting < kWarp || !std::all_of(lanes, lanes + kWarp, same)) {
+    if (waiting_lanes < kWarp || !std::all_of(lanes, lanes + kWarp, same)) {
       throw std::runtime_error("emulator: a warp function was not reached by all 32 lanes");
     }
     lanes[0].exchange(slots + warp * kWarp);
@@ -133,13 +140,14 @@ void run_block(int threads) {
 const Thread& current() { return running->thread; }
 
 void fail(const char* message) {
-  failure = message;
+  failure = message, running->next = nullptr;
   for (;;) wait_as(State::kExited);
 }
 
 void block_barrier() { wait_as(State::kAtBarrier); }
 
 void warp_function(Exchange exchange, void* slot) {
+  ++waiting_lanes;
   running->exchange = exchange;
   slots[running->thread.index] = slot;
   wait_as(State::kAtWarpFunction);

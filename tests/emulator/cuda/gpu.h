@@ -138,6 +138,7 @@ struct MatrixLoad {
 
   static void exchange(MatrixLoad* const* lanes) {
     for (int lane = 0; lane < 32; ++lane) {
+#pragma GCC unroll 4
       for (int i = 0; i < 4; ++i) {
         const emulator::Place source = emulator::place_in_loaded_rows(lane, i);
         lanes[lane]->words[i] = lanes[source.row]->row[source.column];
@@ -159,48 +160,59 @@ inline void load_matrices(uint32_t (&words)[4], const void* row) {
 template <Precision P>
 struct Mma {
   static constexpr int K = P == kTf32 ? 8 : 16;
-  uint32_t a[4], b[2];
-  float c[4];
+  const uint32_t* a;
+  uint32_t b[2];
+  float* c;
 
-  __attribute__((no_sanitize("address", "undefined"))) static float element(const uint32_t* words,
-                                                                            int i) {
-    if (P == kTf32) return bit_cast<float>(words[i] & ~0x1fffu);
-    const uint16_t bits = uint16_t(words[i / 2] >> (i % 2 * 16));
-    return P == kFloat16 ? _cvtsh_ss(bits) : bit_cast<float>(uint32_t(bits) << 16);
+  // The elements of four registers.
+  static __m256 elements(__m128i words) {
+    if (P == kFloat16) return _mm256_cvtph_ps(words);
+    if (P == kBFloat16) return __m256(_mm256_slli_epi32(_mm256_cvtepu16_epi32(words), 16));
+    return _mm256_zextps128_ps256(__m128(words & _mm_set1_epi32(~0x1fff)));
   }
 
-  // It touches only its own arrays, and is most of the run time if instrumented.
+  // This is much of the run time, so it is not instrumented, and unrolled until places are
+  // constants.
   __attribute__((no_sanitize("address", "undefined"))) static void exchange(Mma* const* lanes) {
-    float a[16][K], b[K][8], product[16][8] = {};
+    float a[16][K];
+    __m256 b[K], product[16] = {};
+#pragma GCC unroll 32
     for (int lane = 0; lane < 32; ++lane) {
+      const __m256 of_a = elements(_mm_loadu_si128((const __m128i*)lanes[lane]->a));
+      const __m256 of_b = elements(_mm_loadu_si64(lanes[lane]->b));
+#pragma GCC unroll 8
       for (int i = 0; i < K / 2; ++i) {
         const emulator::Place at = emulator::place_in_a<K>(lane, i);
-        a[at.row][at.column] = element(lanes[lane]->a, i);
+        a[at.row][at.column] = of_a[i];
       }
+#pragma GCC unroll 4
       for (int i = 0; i < K / 4; ++i) {
         const emulator::Place at = emulator::place_in_b<K>(lane, i);
-        b[at.row][at.column] = element(lanes[lane]->b, i);
+        b[at.row][at.column] = of_b[i];
       }
     }
-    for (int row = 0; row < 16; ++row) {
-      for (int k = 0; k < K; ++k) {
-        for (int column = 0; column < 8; ++column) product[row][column] += a[row][k] * b[k][column];
-      }
+    for (int k = 0; k < K; ++k) {
+#pragma GCC unroll 16
+      for (int row = 0; row < 16; ++row)
+        product[row] = _mm256_fmadd_ps(_mm256_set1_ps(a[row][k]), b[k], product[row]);
     }
+#pragma GCC unroll 32
     for (int lane = 0; lane < 32; ++lane) {
+      __m128 sums;
+#pragma GCC unroll 4
       for (int i = 0; i < 4; ++i) {
         const emulator::Place at = emulator::place_in_c(lane, i);
-        lanes[lane]->c[i] += product[at.row][at.column];
+        sums[i] = product[at.row][at.column];
       }
+      _mm_storeu_ps(lanes[lane]->c, _mm_loadu_ps(lanes[lane]->c) + sums);
     }
   }
 };
 
 template <Precision P>
 void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-  Mma<P> slot{{a[0], a[1], a[2], a[3]}, {b0, b1}, {c[0], c[1], c[2], c[3]}};
+  Mma<P> slot{a, {b0, b1}, c};
   with_all_lanes<Mma<P>, Mma<P>::exchange>(slot);
-  for (int i = 0; i < 4; ++i) c[i] = slot.c[i];
 }
 
 template <class Kernel>
