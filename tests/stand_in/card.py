@@ -22,6 +22,7 @@ class Record:
     waits: list[str] = field(default_factory=list)
 
 
+generator = torch.Generator()  # a card draws other numbers than the CPU does from the same seed
 _records = []
 _on_a_wait = "default"  # as set by torch.cuda.set_sync_debug_mode
 
@@ -80,8 +81,9 @@ def install():
         "is_current_stream_capturing": lambda: False,
         "synchronize": lambda device=None: note_wait("synchronize"),
         "set_sync_debug_mode": _set_sync_debug_mode,
-        "get_rng_state": lambda device=None: torch.get_rng_state(),
-        "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+        "manual_seed_all": lambda seed: generator.manual_seed(seed ^ 1),
+        "get_rng_state": lambda device=None: generator.get_state(),
+        "set_rng_state": lambda state, device=None: generator.set_state(state),
         "_lazy_init": lambda: None,
         "_exchange_device": lambda index: 0,
         "_maybe_exchange_device": lambda index: 0,

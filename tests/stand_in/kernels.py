@@ -64,6 +64,8 @@ def _compute(op, *args, **kwargs):
     kwargs = dict(zip(kwargs, values, strict=True))
     if "device" in kwargs:
         kwargs["device"] = "cpu"
+    if any(argument.name == "generator" for argument in op._schema.arguments):
+        kwargs["generator"] = card.generator
     with torch.no_grad(), torch._C._DisableAutocast():
         results = rounding.as_on_a_card(op)(*args, **kwargs)
 

@@ -11,6 +11,9 @@ _FILLS = {aten.fill_, aten.masked_fill_, aten.index_fill_, aten._index_put_impl_
 _CLAMPS = {aten.clamp, aten.clamp_, aten.clamp_min, aten.clamp_max}
 PRODUCTS = {aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten.mv, aten.addmv, aten.dot}
 CONVOLUTIONS = {aten.convolution, aten.convolution_backward}
+# These lists follow the differences between CPU and CUDA in torch's own table of ops, `op_db`.
+_NOT_ON_CUDA = {aten.histogram, aten._histogramdd_bin_edges}
+_NOT_FOR_BOOL = {aten.scatter_reduce, aten.scatter_reduce_}
 _FLOATS_ONLY = {
     *PRODUCTS,
     *CONVOLUTIONS,
@@ -72,6 +75,10 @@ def _check_types(call):
     lacking = set() if call.packet in _FOR_WIDE_UNSIGNED else types & _WIDE_UNSIGNED
     if call.packet in _FLOATS_ONLY:
         lacking = {dtype for dtype in types if not dtype.is_floating_point}
+    elif call.packet in _NOT_FOR_BOOL:
+        lacking |= types & {torch.bool}
+    elif call.packet in _NOT_ON_CUDA:
+        lacking = types
     if lacking:
         raise NotImplementedError(f"{call.op} on CUDA is not implemented for {lacking.pop()}")
 

@@ -64,9 +64,19 @@ def test_numpy_cannot_read_the_device(x):
         x.numpy()
 
 
-def test_integer_matrices_have_no_product(x):
+LACKING = {
+    "integer product": lambda x: x.long() @ x.long(),
+    "resizing bytes": lambda x: F.interpolate(x.byte()[None, None], 8, mode="bilinear"),
+    "histogram": lambda x: x.histogram(4),
+    "maxima of bools": lambda x: x.bool().scatter_reduce(0, x.long(), x.bool(), "amax"),
+}
+
+
+@pytest.mark.parametrize("name", LACKING)
+def test_cuda_lacks_some_of_the_cpus_ops(x, name):
+    LACKING[name](x.cpu())
     with pytest.raises(NotImplementedError):
-        x.long() @ x.long()
+        LACKING[name](x)
 
 
 WAITS = {
@@ -100,6 +110,14 @@ def test_a_divisor_is_inverted_first():
     found = (host.cuda() / 3).cpu()
     assert_identical(found, host * (1 / 3))
     assert not found.equal(host / 3)
+
+
+def test_the_device_has_its_own_random_numbers():
+    def drawn(device):
+        torch.manual_seed(1)
+        return torch.rand(5, device=device).tolist()
+
+    assert drawn("cuda") == drawn("cuda") != drawn("cpu")
 
 
 def test_autocast_follows_cudas_lists(x):
