@@ -1,11 +1,14 @@
 """The cases of `make gpu-check`, most important first. Tensors start and end on the device."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from scipy.spatial import KDTree
@@ -16,16 +19,18 @@ from bench import backproject, knn, training, voxel_downsample
 from bench.estimate_normals import ERROR_MEANING, angle_error
 from bench.folded import folded_copy
 from bench.harness import Call, Case, Contestant
-from bench.inputs import Inputs, K
+from bench.inputs import Frame, Inputs, K
 from bench.network import LOCAL, MODEL, channels_first, rows_of_channels, rows_of_outputs
 from bench.published import published_copy
 from pointops import models
 
 _PAIRS_AT_ONCE = 2**29  # 2 GB of distances
+_VIEWS = 256  # more than one timing gets through
 
 
 def cases(inputs: Inputs) -> list[Case]:
     return [
+        _changing_frames(inputs),
         _frame(inputs),
         _network(inputs, "float16"),
         _rgbd_to_cloud(inputs),
@@ -34,6 +39,15 @@ def cases(inputs: Inputs) -> list[Case]:
         *_small_ops(inputs),
         _training(inputs),
     ]
+
+
+def sample_frame() -> Frame:
+    """Read with OpenCV, since a GPU machine is often offline and lacks pointops' own decoders."""
+    folder = Path(__file__).parents[1] / "sample"
+    rgb = cv2.imread(folder / "rgb.jpg", cv2.IMREAD_COLOR_RGB)
+    depth = cv2.imread(folder / "depth.png", cv2.IMREAD_UNCHANGED)
+    assert rgb is not None and depth is not None
+    return Frame("sample/rgb.jpg (rendered)", rgb, depth, np.loadtxt(folder / "intrinsics.txt"))
 
 
 def _ours(
@@ -55,15 +69,42 @@ def _ours(
     return [*graph, Contestant("pointops", setup, read, "ours")]
 
 
+def _on_device(frame: Frame, device: str) -> tuple[Tensor, Tensor, np.ndarray]:
+    rgb, depth = (torch.tensor(x, device=device) for x in (frame.rgb, frame.depth))
+    return rgb, depth, frame.intrinsics
+
+
+def _random_crop(frame: Frame, rng: np.random.Generator) -> Frame:
+    size = np.array(frame.depth.shape)
+    top, left = rng.integers(size // 8)
+    bottom, right = size - rng.integers(size // 8)
+    window = np.s_[top:bottom, left:right]
+    shift = np.array([[0, 0, left], [0, 0, top], [0, 0, 0]])
+    return Frame(frame.name, frame.rgb[window], frame.depth[window], frame.intrinsics - shift)
+
+
+def _changing_frames(inputs: Inputs) -> Case:
+    """Each frame has its own numbers of cells, so whatever is planned for a shape is timed too."""
+    side = inputs.network_side
+
+    def setup() -> Call:
+        rng = np.random.default_rng(0)
+        views = (_random_crop(inputs.frame, rng).resized(side, side) for _ in range(_VIEWS))
+        frames = itertools.cycle([_on_device(view, inputs.device) for view in views])
+        return lambda: models.decompose(*next(frames), model=LOCAL, device=inputs.device)
+
+    name = f"decompose, {LOCAL}, {side}x{side}, a new frame each time"
+    return Case(name, [Contestant("pointops", setup, role="ours")])
+
+
 def _frame(inputs: Inputs) -> Case:
     frame = inputs.frame.resized(inputs.network_side, inputs.network_side)
 
-    def setup(model: str = MODEL) -> Call:
-        rgb, depth = (torch.tensor(x, device=inputs.device) for x in (frame.rgb, frame.depth))
-        return partial(models.decompose, rgb, depth, frame.intrinsics, model=model)
+    def setup() -> Call:
+        arguments = _on_device(frame, inputs.device)
+        return partial(models.decompose, *arguments, model=MODEL, device=inputs.device)
 
-    local = Contestant(f"pointops, {LOCAL}", partial(setup, LOCAL), role="aside")
-    return Case(f"decompose, {frame.size}", [*_ours(inputs, setup), local])
+    return Case(f"decompose, {MODEL}, {frame.size}", _ours(inputs, setup))
 
 
 def _network(inputs: Inputs, precision: str) -> Case:

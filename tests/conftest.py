@@ -15,7 +15,8 @@ from tests.emulator import build as emulator
 
 def pytest_addoption(parser):
     parser.addoption("--small", action="store_true", help="use small inputs, for sanitizers")
-    parser.addoption("--all-frames", action="store_true", help="every sensor frame, at full size")
+    parser.addoption("--full-frames", action="store_true", help="never reduce the sensor frames")
+    parser.addoption("--skip-uninstalled", action="store_true", help="skip what lacks a package")
     parser.addoption("--stand-in", action="store_true", help="run `gpu` tests without a card")
 
 
@@ -83,6 +84,36 @@ def pytest_runtest_setup(item):
         pytest.skip(f"the stand-in device has no {marker.args[0]}")
     if not on_stand_in and item.get_closest_marker("stand_in"):
         pytest.skip("only for the stand-in device")
+
+
+def _skip_if_uninstalled(config, error):
+    """Only on request, since elsewhere a missing package is a fault in the declared ones."""
+    package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+    is_ours = package in ("bench", "setup", "tests") or "pointops" in package
+    if config.getoption("--skip-uninstalled") and package and not is_ours:
+        pytest.skip(f"{package} is not installed", allow_module_level=True)
+
+
+class _Module(pytest.Module):
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            _skip_if_uninstalled(self.config, error.__cause__)
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return _Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    except ModuleNotFoundError as error:
+        _skip_if_uninstalled(item.config, error)
+        raise
 
 
 CUDA = [

@@ -6,13 +6,14 @@ import pytest
 import torch
 import torch._dynamo  # before the patches below, which it would otherwise take for torch's own
 
+from bench.gpu import sample_frame
 from pointops.models import PoIntNet, decompose, load
-from tests.examples import CAMERA, sample_frame
+from tests.examples import CAMERA
 
 
 @pytest.mark.parametrize("name", ["point-net", "point-net-local"])
 def test_decompose_stays_within_one_level_of_float64(cuda, name):
-    frame = sample_frame(cuda.size(2, 24))
+    frame = sample_frame().resized(*cuda.size((240, 320), (20, 27)))[1:]
     found = cuda(decompose, *frame, model=name, device=cuda.device)
     expected = cuda(decompose, *frame, model=load(name).double().to(cuda.device))
     for layer in ("albedo", "shading", "light"):
