@@ -1,5 +1,6 @@
 """Reading and writing files. Bad input raises an InputError or OSError that names the file."""
 
+from pointops.io import atomic
 from pointops.io.atomic import write_atomically
 from pointops.io.clouds import CLOUD_SUFFIXES, CloudData, read_cloud
 from pointops.io.depth_kinds import DEPTH_RANGE, depth_from_relative
@@ -14,6 +15,7 @@ __all__ = [
     "DEPTH_RANGE",
     "CloudData",
     "FrameData",
+    "atomic",
     "declined_as",
     "depth_from_relative",
     "encode_ply",

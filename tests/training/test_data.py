@@ -186,7 +186,7 @@ def test_a_folder_needs_a_colour_space_for_16_bits(frames):
     )
 
 
-def test_the_cache_is_made_once_and_renewed_when_a_file_changes(frames, tmp_path):
+def test_the_cache_is_made_once_and_renewed_when_a_files_content_changes(frames, tmp_path):
     made = []
 
     def cache(settings="same"):
@@ -200,7 +200,10 @@ def test_the_cache_is_made_once_and_renewed_when_a_file_changes(frames, tmp_path
         result.fill()
         return result
 
-    cache(), cache()
+    cache()
+    shutil.copytree(frames, tmp_path / "copy"), shutil.rmtree(frames)
+    frames = (tmp_path / "copy").rename(tmp_path / "moved")
+    cache()
     assert len(made) == 5
     depth = frames / "frame 1/depth.png"
     stamp = depth.stat()

@@ -1,4 +1,5 @@
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -13,12 +14,14 @@ pytest.importorskip("tensorboard")
 from accelerate.state import AcceleratorState
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from pointops import InputError
 from pointops.models import decompose, load
 from pointops.models.training import losses, train_run
 from pointops.models.training.loop import Loop
 from pointops.models.training.recipe import RECIPES, read_recipe_file
 from pointops.models.training.tasks import make_recipe
 from tests.examples import assert_identical
+from tests.models.test_checkpoint import as_format_1, rewritten
 
 
 @pytest.fixture
@@ -67,6 +70,44 @@ def test_the_local_network_learns_and_resumes_exactly(settings, tmp_path, monkey
     AcceleratorState._reset_state(reset_partial_state=True)
     with pytest.raises(ValueError, match="recipe trains a point-net-local"):
         train_run(tmp_path / "other", "local", [*settings, "init=point-net"])
+
+
+def test_a_run_of_format_1_resumes_exactly_and_can_be_replaced(settings, tmp_path, monkeypatch):
+    run, settings = tmp_path / "old", [*settings, "shading_steps=0"]
+    train_run(tmp_path / "whole", None, settings)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Loop, "_validate", lambda *_: 1 / 0)
+        train_run(run, None, settings)
+    (run / ".pointops-run.json").unlink()
+    [curves] = (run / "tensorboard").iterdir()
+    curves = curves.rename(curves.with_suffix(""))
+    for path in run.glob("*.safetensors"):
+        rewritten(path, as_format_1)
+    of_others = {"levels": 5, "pyramid": True, "image_size": 256, "working_side": None}
+    of_others |= {"steps": 5000, "joint_steps": 5000}
+    recipe = json.loads((run / "recipe.json").read_text()) | of_others
+    assert len(recipe) == 43
+    (run / "recipe.json").write_text(json.dumps(recipe))
+    with pytest.raises(ValueError, match="already holds a run"):
+        train_run(run, None, settings)
+    train_run(run, None, [], resume=True)
+    assert_identical(weights(run), weights(tmp_path / "whole"))
+    assert curves.exists()
+    train_run(run, None, [*settings, "albedo_steps=1"], overwrite=True)
+    assert not curves.exists()
+
+
+def test_damaged_state_gets_one_line(settings, tmp_path):
+    run = tmp_path / "run"
+    train_run(run, None, [*settings, "shading_steps=0", "albedo_steps=2"])
+    state = torch.load(run / "resume.pt") | {"done": 1}
+    for damaged in ([1], {}, state | {"model": {}}, state | {"optimizers": [{}]}):
+        torch.save(damaged, run / "resume.pt")
+        with pytest.raises(InputError, match=r"resume.pt: damaged; start a new run with init="):
+            train_run(run, None, [], resume=True)
+    (run / "recipe.json").write_text("{")
+    with pytest.raises(InputError, match=r"recipe.json: damaged"):
+        train_run(run, None, [], resume=True)
 
 
 def test_the_albedo_stage_leaves_the_rest_untouched(settings, tmp_path):
