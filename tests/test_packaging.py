@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+from torch.testing import assert_close
 
-from tests.examples import SAMPLE
+from pointops.models import decompose
+from tests.examples import SAMPLE, sample_frame
 
 pytestmark = pytest.mark.packaging
 
@@ -30,13 +33,13 @@ def test_sdist_to_wheel_to_result(tmp_path):
     }
     assert list(site.glob("pointops/models/training/recipes/*.toml"))
     script = f"""
-import pointops.models, _pointops_cpu_baseline as kernels
+import torch, pointops.models, _pointops_cpu_baseline as kernels
 from pointops.io import read_depth, read_image
 assert pointops.__file__.startswith("{site}") and kernels.__file__.startswith("{site}")
 rgb, depth = read_image("{SAMPLE}/rgb.jpg").rgb, read_depth("{SAMPLE}/depth.png")
-result = pointops.models.decompose(rgb[::40, ::40], depth[::40, ::40], device="cpu")
-assert result.albedo.mean() > 0.1
-assert pointops.models.decompose(rgb, device="cpu").albedo.mean() > 0.1
+rgb, depth = rgb[::8, ::8], depth[::8, ::8]
+albedos = [pointops.models.decompose(rgb, x, device="cpu").albedo for x in (depth, None)]
+torch.save(albedos, "albedos.pt")
 """
     subprocess.run(
         [sys.executable, "-c", script],
@@ -44,3 +47,6 @@ assert pointops.models.decompose(rgb, device="cpu").albedo.mean() > 0.1
         cwd=tmp_path,
         check=True,
     )
+    rgb, depth, _ = sample_frame(8)
+    expected = [decompose(rgb, x).albedo for x in (depth, None)]
+    assert_close(torch.load(tmp_path / "albedos.pt"), expected, atol=1e-3, rtol=0)

@@ -5,7 +5,8 @@ import pytest
 
 pytest.importorskip("skimage")
 from pointops.io import read_image
-from pointops.models.data import mit
+from pointops.models import decompose
+from pointops.models.data import folder, mit
 from pointops.models.data.example import DataOptions
 from pointops.models.evaluation import metrics
 from pointops.models.evaluation.scoring import BASELINES, overall, protocol_of, score
@@ -65,5 +66,8 @@ def test_the_command_writes_a_table_json_and_a_contact_sheet(frames, tmp_path, c
     assert exit_of([*command, "--stress"]) == 0
     report = json.loads((tmp_path / "out/scores.json").read_text())
     assert len({str(method["overall"]) for method in report["methods"].values()}) == 9
-    assert all(0 < angle < 180 for angle in report["light_error_degrees"].values())
+    example = folder.sources(DataOptions(tmp_path), "test")[3].read()
+    light = decompose(example.image, example.depth, color_space="linear").light.numpy()
+    expected = np.degrees(np.arccos(light @ [0, -0.6, -0.8])).mean()
+    assert report["light_error_degrees"]["frame 3"] == pytest.approx(expected, abs=0.01)
     assert "needs a data folder" in exit_of(["evaluate", "--dataset", "mit"])
