@@ -37,6 +37,11 @@ def take_own_gpu() -> None:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
 
 
+def may_hold(condition: Tensor) -> bool:
+    """False if it is known to hold nowhere, to skip idle work. A GPU is not waited for."""
+    return not condition.is_cpu or bool(condition.any())
+
+
 def fastest_precision(data: Tensor) -> torch.autocast:
     """On CUDA, float16 keeps the shipped weights within 1/255; bfloat16 does not."""
     half = not (backend.runs_cpu_kernels(data) or backend.using_reference())

@@ -40,22 +40,23 @@ def rows_of_ranks(selected: Tensor, ranks: Tensor) -> Tensor:
 def median(values: Tensor) -> Tensor:
     """Of the values that are not NaN, or NaN if all are. torch's own may wait for the GPU."""
     middle = (values.isnan().logical_not().sum(0, keepdim=True) - 1).clamp(min=0) // 2
-    return _ascending(values).gather(0, middle)[0]
+    return ascending(values).gather(0, middle)[0]
 
 
 def trimmed_mean(values: Tensor, low: float, high: float) -> Tensor:
     """The mean along the last dimension of the values between two quantiles."""
     count = values.shape[-1]
-    return _ascending(values)[..., int(low * count) : max(int(high * count), 1)].mean(-1)
+    return ascending(values)[..., int(low * count) : max(int(high * count), 1)].mean(-1)
 
 
 def brightness(colors: Tensor) -> Tensor:
     """The mean of (N, 3) colours without their highlights, unless those are all there is."""
     grey = colors.mean(-1)
-    return torch.maximum(trimmed_mean(grey, 0, 0.95), grey.mean() / 16).clamp(min=1e-30)
+    trimmed = trimmed_mean(grey, 0, 0.95)
+    return trimmed.where(trimmed > 0, grey.mean()).clamp(min=1e-30)
 
 
-def _ascending(values: Tensor) -> Tensor:
+def ascending(values: Tensor) -> Tensor:
     """Along the last dimension, with NaN last. NumPy's sort is vectorised, and torch's is not."""
     if values.is_cpu and not values.requires_grad:
         return torch.from_numpy(np.sort(values.numpy()))

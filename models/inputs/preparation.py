@@ -8,10 +8,12 @@ from torch import Tensor
 
 import pointops
 from pointops.models.base.color import is_lit
+from pointops.models.base.devices import may_hold
 from pointops.models.base.planes import planes_of_image, transposed
 from pointops.models.base.statistics import sample_lit_rows, sample_rows, trimmed_mean
 from pointops.models.base.validation import within
-from pointops.models.inputs.exposure import Exposure, exposed, exposure_gain
+from pointops.models.inputs.background import Backdrop
+from pointops.models.inputs.exposure import Exposure, Meter
 from pointops.models.inputs.frame import DepthFrame
 from pointops.models.inputs.surface import SurfaceSettings, recover_surface
 
@@ -30,30 +32,40 @@ class Preparation(SurfaceSettings, Exposure):
 class Prepared(NamedTuple):
     """A row for each pixel, in the camera's frame."""
 
-    points: Tensor  # (N, 6) for the network, with NaN for xyz outside the mask
+    points: Tensor  # (N, 6) for the network, with NaN for xyz outside the mask and on a backdrop
     normals: Tensor
     positions: Tensor  # xyz in the input's unit, or zero
-    gain: Tensor  # the factor on the linear colour
-    sample: Tensor  # rows spread evenly over the mask, where it is not black
-    valid: Tensor  # measured, and inside the mask; in the input's shape
+    meter: Meter
+    sample: Tensor  # rows spread evenly over what the exposure is for
+    valid: Tensor  # (H, W): measured, and inside the mask
+    on_backdrop: Tensor  # (H, W)
 
 
 def prepare_frame(frame: DepthFrame, settings: Preparation) -> Prepared:
     raw = pointops.backproject(frame.depth, frame.intrinsics, frame.rgb, linearize=frame.is_srgb)
-    raw = planes_of_image(raw)
-    depth, color = raw[2], raw[3:]
+    measured, color = planes_of_image(raw).split(3)
+    _, _, depth = measured
     mask = torch.ones_like(depth, dtype=torch.bool) if frame.mask is None else frame.mask
-    valid, sample = (depth > 0) & mask, sample_lit_rows(is_lit(color, 0, frame.is_srgb), mask)
+    valid = (depth > 0) & mask
+    backdrop = Backdrop(measured.flatten(1)[:, sample_rows(valid.flatten())])
+    has_backdrop = may_hold(backdrop.exists)
+    on_backdrop = backdrop.holds(measured) & valid if has_backdrop else torch.zeros_like(valid)
+    mask = mask & ~on_backdrop
 
-    gain = exposure_gain(color.flatten(1)[:, sample].T, settings)
-    color = exposed(color, gain, settings)
-    xyz, normals = recover_surface(depth, frame.intrinsics, color, mask, valid, settings)
-    xyz, normals, color = xyz.flatten(1), normals.flatten(1), color.flatten(1)
-    placed = Placement(xyz[:, sample_rows(mask.flatten())], settings, settings.perspective)(xyz)
-    points = transposed(torch.cat([placed, color]))
-    return Prepared(
-        points, transposed(normals), transposed(xyz.nan_to_num_(0)), gain, sample, valid
+    sample = sample_lit_rows(is_lit(color, 0, frame.is_srgb), mask)
+    meter = Meter(color.flatten(1)[:, sample].T, settings)
+    color = meter.exposed(color, dim=0)
+    xyz, closed, normals = recover_surface(
+        depth, frame.intrinsics, color, mask, valid & mask, settings
     )
+    closed = closed.flatten(1)
+    place = Placement(closed[:, sample_rows(mask.flatten())], settings, settings.perspective)
+    points = transposed(torch.cat([place(closed), color.flatten(1)]))
+    if has_backdrop:
+        xyz = measured.where(on_backdrop, xyz)
+        normals = backdrop.normals(measured).where(on_backdrop, normals)
+    normals, xyz = (transposed(planes.flatten(1)) for planes in (normals, xyz.nan_to_num_(0)))
+    return Prepared(points, normals, xyz, meter, sample[meter.rows], valid, on_backdrop)
 
 
 class Placement:

@@ -25,7 +25,8 @@ from pointops.models.base.chunks import Chunk, Stream
 from pointops.models.base.color import is_lit, linear_color
 from pointops.models.base.planes import has_position, transposed, unit_planes
 from pointops.models.base.statistics import rows_of_ranks, sample_ranks
-from pointops.models.inputs.exposure import exposed, exposure_gain
+from pointops.models.inputs.background import Backdrop, Gaps, ranges_of
+from pointops.models.inputs.exposure import Meter
 from pointops.models.inputs.preparation import Placement, Preparation
 
 _WIDEST_VIEW = 2.0  # the tangent of the angle from the axis that a camera can cover
@@ -68,7 +69,7 @@ class Scan:
         settings: Preparation,
         stream: Stream,
     ) -> None:
-        self._stream = stream
+        self._stream, self._columns, self._is_srgb = stream, columns, color_space != "linear"
         xyz, color = as_tensor(columns.xyz[:0]), as_tensor(columns.color[:0])
         check_color_type(color.dtype)
         check_color_space(color_space, color.dtype)
@@ -83,15 +84,17 @@ class Scan:
         )
         like = torch.empty(0, dtype=dtype, device=stream.device)
         self._origin = as_triple([0, 0, 0] if viewpoint is None else viewpoint, "viewpoint", like)
-        are_lit = self._read(columns, color_space != "linear")
+        are_lit = self._read()
 
-        if (everywhere := self._sample_of(self.present)) is None:
-            raise InputError(
-                "the cloud has no point with a finite position, other than the viewpoint"
-            )
+        self._backdrop = Backdrop(self._sampled_positions(self.present).T)
+        self.on_backdrop = self._find_backdrop(are_lit) if self._backdrop.exists else None
+        shown = self.present if self.on_backdrop is None else self.present & ~self.on_backdrop
         lit = self._sample_of(are_lit)
-        self._sample = everywhere if lit is None else lit
-        relative = stream.gather(self.points[everywhere]).to(stream.device) - self._origin
+        self._sample = self._sample_of(shown) if lit is None else lit
+        self.meter = Meter(self._gathered(self.color, self._sample), settings)
+        relative = self._sampled_positions(shown)
+        self._gaps = Gaps(ranges_of(relative.T))
+        relative = self._without_gaps(relative.T).T
         self.view = _look_along(F.normalize(relative, eps=1e-30).mean(0))
         self._place(self.view @ relative.T, settings)
         if columns.normals is None:
@@ -100,8 +103,11 @@ class Scan:
             self._take_normals(columns.normals)
 
     def sampled(self, layer: Tensor) -> Tensor:
-        """A layer at rows spread evenly over all processes' points that are not black."""
-        return self._stream.gather(layer[self._sample]).to(self._stream.device)
+        """A layer at rows spread evenly over what the exposure is for, in all processes."""
+        return self._gathered(layer, self._sample)[self.meter.rows]
+
+    def given_color(self, chunk: slice) -> Tensor:
+        return linear_color(as_tensor(self._columns.color[chunk]), self._is_srgb)
 
     def rows(self, chunk: slice) -> tuple[Tensor, Tensor]:
         device = self._stream.device
@@ -115,11 +121,22 @@ class Scan:
         rows = rows_of_ranks(selected, ranks)
         return rows[(ranks >= 0) & (rows < len(selected))] if total else None
 
+    def _gathered(self, layer: Tensor, rows: Tensor | None) -> Tensor:
+        return self._stream.gather(layer[rows]).to(self._stream.device)
+
+    def _sampled_positions(self, selected: Tensor) -> Tensor:
+        if (rows := self._sample_of(selected)) is None:
+            raise InputError(
+                "the cloud has no point with a finite position, other than the viewpoint"
+            )
+        return self._gathered(self.points, rows) - self._origin
+
     def _planes(self, values: Any, chunk: slice) -> Tensor:
         return transposed(as_tensor(values[chunk]).to(self._stream.device))
 
-    def _read(self, columns: Columns, is_srgb: bool) -> Tensor:
+    def _read(self) -> Tensor:
         """Returns which points are not black."""
+        columns, is_srgb = self._columns, self._is_srgb
         are_lit = self._stream.new_layer(torch.bool)
         largest = torch.zeros(1, device=self._stream.device)
         for chunk in self._stream.chunks("Reading", Chunk.SMALL):
@@ -140,9 +157,28 @@ class Scan:
             check_srgb_range(largest)
         return are_lit
 
-    def _in_camera(self, chunk: slice) -> Tensor:
-        xyz = self.view @ (self._planes(self.points, chunk) - self._origin[:, None])
+    def _find_backdrop(self, are_lit: Tensor) -> Tensor:
+        """Its points no longer count as lit."""
+        found = self._stream.new_layer(torch.bool)
+        for chunk in self._stream.chunks("Finding the backdrop", Chunk.SMALL):
+            found[chunk] = self._backdrop.holds(self._relative(chunk))
+            are_lit[chunk] &= ~found[chunk]
+        return found
+
+    def _relative(self, chunk: slice) -> Tensor:
+        xyz = self._planes(self.points, chunk) - self._origin[:, None]
         return xyz.where(self.present[chunk].to(xyz.device), torch.nan)
+
+    def _without_gaps(self, xyz: Tensor) -> Tensor:
+        if not self._gaps.exist:
+            return xyz
+        return xyz / (ranges := ranges_of(xyz)) * self._gaps.closed(ranges)
+
+    def _in_camera(self, chunk: slice) -> Tensor:
+        xyz = self.view @ self._without_gaps(self._relative(chunk))
+        if self.on_backdrop is not None:
+            xyz.masked_fill_(self.on_backdrop[chunk].to(xyz.device), torch.nan)
+        return xyz
 
     def _place(self, sampled: Tensor, settings: Preparation) -> None:
         """A cloud that fits in a camera's view is placed as a frame is."""
@@ -155,10 +191,9 @@ class Scan:
             return xyz
 
         place = Placement(seen(sampled), settings, perspective)
-        self.gain = exposure_gain(self.sampled(self.color), settings)
         for chunk in self._stream.chunks("Placing", Chunk.SMALL):
             self.placed[chunk] = place(seen(self._in_camera(chunk))).T
-            self.color[chunk] = exposed(self.color[chunk].to(self.gain.device), self.gain, settings)
+            self.color[chunk] = self.meter.exposed(self.color[chunk].to(self._stream.device))
 
     def _estimate_normals(self, k: int) -> None:
         def both(chunk: slice) -> Tensor:
@@ -169,9 +204,8 @@ class Scan:
         planes = pointops.estimate_normals(cells.rows[:, 3:], k)
         for chunk in self._stream.chunks("Finding normals", Chunk.SMALL):
             placed = self.placed[chunk].to(planes)
-            self._store_normals(
-                chunk, transposed(interpolate(cells, planes, placed, offsets_of(placed)))
-            )
+            normals = transposed(interpolate(cells, planes, placed, offsets_of(placed)))
+            self._store_normals(chunk, normals.where(has_position(placed), 0))
 
     def _take_normals(self, normals: Any) -> None:
         for chunk in self._stream.chunks("Reading normals", Chunk.SMALL):
@@ -181,6 +215,9 @@ class Scan:
     def _store_normals(self, chunk: slice, normals: Tensor) -> None:
         xyz = self._in_camera(chunk)
         toward_camera = -unit_planes(xyz / xyz.abs().amax(0))  # decides where there is no plane
+        if self.on_backdrop is not None:
+            plain = self.view @ self._backdrop.normals(self._relative(chunk))
+            toward_camera = plain.where(self.on_backdrop[chunk].to(xyz.device), toward_camera)
         self.normals[chunk] = unit_planes(normals + 1e-6 * toward_camera).nan_to_num(0).T
 
 

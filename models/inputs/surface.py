@@ -6,22 +6,23 @@ fractions of the image's longer side.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 import pointops
+from pointops.models.base.devices import may_hold
 from pointops.models.base.planes import planes_of_image, unit_planes
 from pointops.models.base.statistics import median, sample_rows
 from pointops.models.base.validation import Validated, within
+from pointops.models.inputs.background import Gaps
 
 
 @dataclass(frozen=True)
 class SurfaceSettings(Validated):
     k: int = within(3, 256, 16)  # neighbours per normal
-    # Depth is clamped to this factor either side of its median.
-    depth_range: float = within(1e-6, 1e6, 64.0)
     roughness_step: float = within(0, 1, 8 / 640)
     # The widest smoothing step, as wide as stereo's blotches.
     depth_reach: float = within(0, 1, 12 / 640)
@@ -39,6 +40,14 @@ class SurfaceSettings(Validated):
     guide_contrast: float = within(1e-6, 1e6, 0.5)
 
 
+class Surface(NamedTuple):
+    """(3, H, W) planes. Outside the mask, points are NaN and normals are zero."""
+
+    points: Tensor  # in the depth's unit
+    without_gaps: Tensor  # the same, with any far background drawn in
+    normals: Tensor
+
+
 def recover_surface(
     depth: Tensor,
     intrinsics: Tensor,
@@ -46,16 +55,16 @@ def recover_surface(
     mask: Tensor,
     valid: Tensor,
     settings: SurfaceSettings,
-) -> tuple[Tensor, Tensor]:
-    """(3, H, W) points, in the unit of `depth`, and unit normals. Outside `mask`: NaN and zero.
-
-    `depth` counts where `valid`, and (3, H, W) `color` is linear with a mean near 1/2.
-    """
+) -> Surface:
+    """`depth` counts where `valid`, and (3, H, W) `color` is linear with a mean near 1/2."""
     size = max(depth.shape)
     rows = sample_rows(valid.flatten())
-    typical = median(depth.flatten()[rows])
-    inverse = (typical / depth).clamp(1 / settings.depth_range, settings.depth_range)
-    raw = pointops.fill_holes(inverse[None], valid)[0].where(mask, torch.nan)
+    gaps = Gaps(depth.flatten()[rows])
+    rows = rows[sample_rows(depth.flatten()[rows] < gaps.end_of_foreground)]
+    has_gaps = may_hold(gaps.moves_any(depth))
+    closed = gaps.closed(depth) if has_gaps else depth
+    typical = median(closed.flatten()[rows])
+    raw = pointops.fill_holes((typical / closed)[None], valid)[0].where(mask, torch.nan)
     roughness = _roughness(raw, rows, max(round(size * settings.roughness_step), 1))
     inverse = pointops.smooth_planes(
         raw, settings.edge_roughness * roughness, _steps(size * settings.depth_reach)
@@ -80,7 +89,9 @@ def recover_surface(
         normals, guide, _steps(size * settings.normal_reach), strength=strength
     )
     normals.sub_(from_camera, alpha=1e-9)  # decides where the frame defines no plane at all
-    return xyz.mul_(typical), unit_planes(normals).nan_to_num_(0)
+    xyz.mul_(typical)
+    in_place = xyz / pointops.fill_holes((closed / depth)[None], valid) if has_gaps else xyz
+    return Surface(in_place, xyz, unit_planes(normals).nan_to_num_(0))
 
 
 def _roughness(inverse: Tensor, rows: Tensor, step: int) -> Tensor:

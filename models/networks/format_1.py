@@ -27,4 +27,6 @@ def migrated(description: dict[str, Any], tensors: dict[str, Tensor]) -> dict[st
         "tlpnet": {"levels": len(inputs), "pyramid": _QUOTIENT_ALONE not in inputs},
     }
     configuration = configurations.get(description["architecture"])
+    if isinstance(preparation := description.get("preparation"), dict):
+        preparation.pop("depth_range", None)  # the limit of a clamp that no longer exists
     return description | {"format_version": 2, "configuration": configuration}

@@ -10,18 +10,17 @@ from torch import Tensor
 from pointops import InputError
 from pointops.models.base.chunks import Chunk, Progress, Stream, tiles
 from pointops.models.base.color import is_lit, linear_color
-from pointops.models.base.devices import Device, fastest_precision
+from pointops.models.base.devices import Device, fastest_precision, may_hold
 from pointops.models.base.resizing import bounding_box
-from pointops.models.base.statistics import brightness, sample_lit_rows
-from pointops.models.inputs.exposure import exposed, exposure_gain
+from pointops.models.base.statistics import sample_lit_rows
+from pointops.models.inputs.exposure import Meter
 from pointops.models.inputs.frame import DepthFrame, as_frame
 from pointops.models.inputs.photo import Photo, as_photo
 from pointops.models.inputs.preparation import prepare_frame
 from pointops.models.inputs.scan import Columns, Scan, split_columns
 from pointops.models.networks.base import Network, PointNetwork, Prediction, Rows, read_in_chunks
 from pointops.models.networks.choice import ModelChoice, choose_network, model_for
-
-_ALBEDO_LEVEL = 0.4  # no image tells albedo's own scale, so every result gets this mean
+from pointops.models.pipeline.finishing import finish
 
 
 class Decomposition(NamedTuple):
@@ -130,10 +129,14 @@ def prepare(
 def _split_frame(frame: DepthFrame, network: PointNetwork, stream: Stream) -> Decomposition:
     if stream.progress:
         stream.progress("Preparing", 0)
-    points, normals, positions, gain, sample, valid = prepare_frame(frame, network.preparation)
+    prepared = prepare_frame(frame, network.preparation)
+    points, normals, positions, meter, sample, valid, on_backdrop = prepared
     result = Prediction(*(torch.empty_like(normals) for _ in Prediction._fields))
     albedo, shading, light = _predict(network, stream, lambda x: (points[x], normals[x]), result)
-    _set_scales(albedo, shading, lambda layer: layer[sample], points[sample, 3:].sum() / gain)
+    backdrop = on_backdrop.flatten() if may_hold(on_backdrop) else None
+    finish(albedo, shading, stream, meter, lambda x: x[sample], _colors_of(frame), backdrop)
+    if backdrop is not None:
+        light = normals.where(backdrop[:, None], light)
     layers = (x.unflatten(0, valid.shape) for x in (albedo, shading, normals, light, positions))
     albedo, shading, normals, light, positions = layers
     view = torch.eye(3, dtype=light.dtype, device=light.device)
@@ -145,20 +148,20 @@ def _split_cloud(
     columns: Columns, color_space: str | None, viewpoint: Any, network: PointNetwork, stream: Stream
 ) -> Decomposition:
     scan = Scan(columns, color_space, viewpoint, network.preparation, stream)
-    total = scan.sampled(scan.color).sum() / scan.gain
     # The network's inputs are of no further use, so its results take their memory.
     result = Prediction(scan.color, scan.placed, stream.new_layer(torch.float32, 3))
     albedo, shading, light = _predict(network, stream, scan.rows, result)
-    _set_scales(albedo, shading, scan.sampled, total)
-    normals, view = scan.normals.to(light.dtype), scan.view.to(light)
-    for chunk in stream.chunks("Finishing", Chunk.SMALL):
+    finish(albedo, shading, stream, scan.meter, scan.sampled, scan.given_color, scan.on_backdrop)
+    normals, view = scan.normals, scan.view.to(light)
+    for chunk in stream.chunks("Turning back", Chunk.SMALL):
+        if scan.on_backdrop is not None:
+            light[chunk] = normals[chunk].where(scan.on_backdrop[chunk, None], light[chunk])
         normals[chunk], light[chunk] = normals[chunk] @ view, light[chunk] @ view
     return Decomposition(albedo, shading, normals, light, scan.present, scan.points, view)
 
 
 @torch.no_grad()
 def _split_photo(photo: Photo, network: Network) -> Decomposition:
-    settings = network.preparation
     albedo, shading = (photo.rgb.new_zeros(photo.rgb.shape, dtype=torch.float32) for _ in range(2))
     box, are_lit = bounding_box(photo.mask), torch.zeros_like(photo.mask)
     rgb, mask, color = photo.rgb[box], photo.mask[box], albedo[box]  # albedo is the colour at first
@@ -169,12 +172,13 @@ def _split_photo(photo: Photo, network: Network) -> Decomposition:
             color[tile].masked_fill_(~mask[tile][..., None], 0)
         are_lit[box][tile] = is_lit(color[tile], 2, photo.is_srgb)
     sample = sample_lit_rows(are_lit, photo.mask)
-    sampled = albedo.flatten(0, 1)[sample]
-    gain = exposure_gain(sampled, settings)
+    meter = Meter(albedo.flatten(0, 1)[sample], network.preparation)
     for tile in tiles(mask):
-        color[tile] = exposed(color[tile], gain, settings)
+        color[tile] = meter.exposed(color[tile])
     network.split_image(color, mask, shading[box])
-    _set_scales(albedo, shading, lambda x: x.flatten(0, 1)[sample], sampled.clamp(min=0).sum())
+    rows = albedo.flatten(0, 1), shading.flatten(0, 1)
+    stream, sample = Stream(photo.mask.numel(), albedo.device), sample[meter.rows]
+    finish(*rows, stream, meter, lambda layer: layer[sample], _colors_of(photo))
     view = torch.eye(3, device=albedo.device)
     return Decomposition(albedo, shading, None, None, photo.mask, None, view)
 
@@ -194,10 +198,6 @@ def _predict(network: PointNetwork, stream: Stream, rows: Rows, result: Predicti
         return read_in_chunks(reader, in_its_type, chunks, result)
 
 
-def _set_scales(
-    albedo: Tensor, shading: Tensor, sampled: Callable[[Tensor], Tensor], total: Tensor
-) -> None:
-    """Brings albedo to its level, and a sample of albedo x shading to a sum of `total`."""
-    albedo *= (_ALBEDO_LEVEL / brightness(sampled(albedo))).to(albedo.device)
-    product = (sampled(albedo) * sampled(shading.clamp_(min=0))).sum()
-    shading *= (total / product.clamp(min=1e-12)).to(shading.device)
+def _colors_of(image: Photo | DepthFrame) -> Callable[[slice], Tensor]:
+    rows = image.rgb.flatten(0, 1)
+    return lambda chunk: linear_color(rows[chunk], image.is_srgb)

@@ -31,7 +31,8 @@ def labelled_grid(example: Example, preparation: Preparation) -> tuple[Tensor, T
         else F.normalize(checked_rows(example.light, "light", frame.mask))
     )
     grid = torch.cat([prepared.points, prepared.normals, *labels, light], 1)
-    return grid.unflatten(0, frame.mask.shape).where(frame.mask[..., None], 0), frame.mask
+    mask = frame.mask & ~prepared.on_backdrop
+    return grid.unflatten(0, mask.shape).where(mask[..., None], 0), mask
 
 
 def by_voxels(grid: Tensor, mask: Tensor, voxel_size: float) -> LabelledCloud:

@@ -13,7 +13,7 @@ from pointops.models.base.color import is_lit
 from pointops.models.base.resizing import bounding_box, resized, uncovered
 from pointops.models.base.statistics import sample_lit_rows
 from pointops.models.data.example import Example
-from pointops.models.inputs.exposure import exposed, exposure_gain
+from pointops.models.inputs.exposure import Meter
 from pointops.models.networks.tlpnet.network import ImagePreparation
 from pointops.models.training.augment import relevel, repaint
 from pointops.models.training.labels import albedo_and_shading, checked_rows
@@ -29,7 +29,8 @@ def labelled_image(preparation: ImagePreparation, example: Example) -> dict[str,
     mask = as_tensor(example.mask) != 0
     color = checked_rows(example.image, "the image", mask)
     box, sample = bounding_box(mask), sample_lit_rows(is_lit(color, 1, False), mask.flatten())
-    color = exposed(color, exposure_gain(color[sample], preparation), preparation)
+    meter = Meter(color[sample], preparation)
+    color, sample = meter.exposed(color), sample[meter.rows]
     labels = albedo_and_shading(example, mask, sample, preparation.brightness)
     layers = torch.cat([color, *labels, mask.view(-1, 1)], 1).unflatten(0, mask.shape)[box]
     if (scale := (_MOST_PIXELS / layers[..., 0].numel()) ** 0.5) < 1:

@@ -12,7 +12,7 @@ from pointops.models import TLPNet, decompose, decompose_cloud, load, prepare, r
 from pointops.models.base import chunks
 from pointops.models.base.resizing import stretched
 from pointops.models.base.statistics import sample_rows
-from pointops.models.inputs.exposure import exposure_gain
+from pointops.models.inputs.exposure import Meter
 from pointops.models.networks.tlpnet import network
 from pointops.models.networks.tlpnet.network import ImagePreparation
 from tests.examples import assert_identical, sample_frame
@@ -93,9 +93,8 @@ def test_exposure_and_what_the_mask_hides_change_nothing():
 def test_at_its_working_size_decompose_gives_the_modules_result(monkeypatch):
     model, image = load("tlpnet"), linear_sample(4)[:96, :96] + 0.01
     model.preparation = ImagePreparation(side=96)
-    exposed = image * exposure_gain(
-        image.flatten(0, 1)[sample_rows(torch.ones(96 * 96))], model.preparation
-    )
+    sampled = image.flatten(0, 1)[sample_rows(torch.ones(96 * 96))]
+    exposed = Meter(sampled, model.preparation).exposed(image)
     monkeypatch.setattr(chunks, "_CPU_TILE", 500)
     monkeypatch.setattr(chunks, "_TILE_WIDTH", 37)
     found = decompose(image, color_space="linear", model=model.frozen())
