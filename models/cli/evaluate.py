@@ -4,17 +4,20 @@ from typing import Annotated
 
 from typer import Option
 
+from pointops import InputError
 from pointops.models.cli.extras import needs_extra
 from pointops.models.cli.options import ColorSpace, DeviceOption, ModelOption
 from pointops.models.data import catalog
 
-Dataset = StrEnum("Dataset", {name: name for name in catalog.DATA_SETS})  # type: ignore[misc]
+_REAL = "real"  # only for scoring, so it is no data set of the catalogue
+Dataset = StrEnum("Dataset", {name: name for name in (*catalog.DATA_SETS, _REAL)})  # type: ignore[misc]
 
 
 def evaluate(
     dataset: Annotated[Dataset, Option()],
     data: Annotated[Path | None, Option(help="The data set's folder.")] = None,
     model: ModelOption = "default",
+    photo_model: Annotated[str, Option(help="For real scenes without depth.")] = "default",
     validation: Annotated[
         bool, Option("--validation", help="Score the validation frames, not the test frames.")
     ] = False,
@@ -35,15 +38,20 @@ def evaluate(
 ) -> None:
     """Score a model on a data set, beside the trivial baselines."""
     with needs_extra("train"):
-        from pointops.models.evaluation import report
+        from pointops.models.evaluation import real_report, report
 
-    sources = catalog.find_sources(
-        dataset,
-        "validation" if validation else "test",
-        data,
-        frame_list=frame_list,
-        color_space=color_space,
-        assets=assets,
-    )
-    report.evaluate(dataset, sources, model, device, out, stress)
+    if dataset != _REAL:
+        sources = catalog.find_sources(
+            dataset,
+            "validation" if validation else "test",
+            data,
+            frame_list=frame_list,
+            color_space=color_space,
+            assets=assets,
+        )
+        report.evaluate(dataset, sources, model, device, out, stress)
+    elif data is None or validation or stress:
+        raise InputError("real scenes need --data, and take neither --validation nor --stress")
+    else:
+        real_report.evaluate(data, model, photo_model, device, out)
     print(f"wrote scores.json and contact_sheet.png in {out}")

@@ -1,7 +1,5 @@
 """Scores a model on some frames, as a table, JSON and a contact sheet."""
 
-import json
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +10,16 @@ from rich.table import Table
 from rich.text import Text
 
 from pointops import InputError
-from pointops.io import encode_png
-from pointops.models.base.outputs import OutputFolder, read_json
 from pointops.models.data.example import Example, Source, spread_over
 from pointops.models.display import pictures
 from pointops.models.evaluation import metrics
+from pointops.models.evaluation.folder import report_writer
 from pointops.models.evaluation.scoring import BASELINES, Scores, overall, protocol_of, score
 from pointops.models.evaluation.stress import DEPTH_FAULTS, THINNINGS
 from pointops.models.networks.choice import choose_network
 from pointops.models.pipeline.decomposition import decompose
 
 _SHOWN_FRAMES = 12  # the JSON has them all
-_SCORES, _SHEET = "scores.json", "contact_sheet.png"
 _LABELS = ("image", "albedo", "true albedo", "shading", "true shading")
 
 
@@ -35,19 +31,10 @@ def evaluate(
     out: Path,
     stress: bool = False,
 ) -> dict[str, Any]:
-    outputs = OutputFolder(
-        out, ".pointops-scores.json", f"{_SCORES}|{_SHEET}", partial(_of_format_1, out)
-    )
-    with outputs.locked():
-        outputs.require_own([_SCORES, _SHEET])
+    with report_writer(out) as write:
         report, sheet = _report(dataset, sources, model, device, stress)
-        outputs.write({_SCORES: json.dumps(report, indent=1).encode(), _SHEET: encode_png(sheet)})
+        write(report, sheet)
     return report
-
-
-def _of_format_1(folder: Path) -> list[str]:
-    is_report = read_json(folder / _SCORES).keys() >= {"dataset", "methods", "light_error_degrees"}
-    return [_SCORES, _SHEET] if is_report else []
 
 
 def _report(

@@ -87,10 +87,9 @@ def test_the_sky_through_a_window_is_the_sky_through_a_hole():
     black = Material(np.zeros(3, np.float32))
     pieces = [((-9, 0), (-1, 9)), ((1, 0), (9, 9)), ((-1, 0), (1, 0.5)), ((-1, 2), (1, 9))]
     parts = [box([*low, -1.01], [*high, -1], black) for low, high in pieces]
-    parts += [floor(black), ball([0, 0, 0], 8, black)._replace(is_hidden=True)]
-    dome = parts[-1].mesh
-    behind_wall = (dome.vertices[dome.triangles, 2] < -1).all(1)
-    parts[-1] = parts[-1]._replace(mesh=dome._replace(triangles=dome.triangles[~behind_wall]))
+    parts += [box([x, 0, -1], [x + 0.1, 9, 9], black) for x in (-9, 8.9)]
+    parts += [box([-9, y, -1.01], [9, y + 0.1, 9], black) for y in (-0.1, 8.9)]
+    parts.append(box([-9, 0, 8.9], [9, 9, 9], black))
     window = Window(np.array([-1, 0.5, -1.01]), np.array([2.0, 0, 0]), 1.5 * UP)
     lights = [Sky(WHITE_SKY, (window,)), Sky(WHITE_SKY)]
     view, *_ = traced(parts, lights, eye=(0, 1, 0.1))
@@ -150,12 +149,19 @@ def test_a_perfect_camera_records_albedo_times_shading_plus_glow():
         assert photo.glow[photo.mask].max() > 0.005
 
 
-def test_two_photos_differ_in_light_and_not_in_albedo():
+def test_photos_of_a_view_differ_in_light_and_not_in_albedo():
     view, rng = room_views(False)[0], np.random.default_rng(0)
-    looks = [world.random_look(view, rng)._replace(blur=0) for _ in range(2)]
-    first, second = (world.develop(view, rng, look) for look in looks)
-    np.testing.assert_array_equal(first.albedo, second.albedo)
-    assert np.log(first.shading[view.mask] / second.shading[view.mask]).std() > 0.1
+    looks = [world.random_look(view, rng)._replace(blur=0) for _ in range(12)]
+    first, *others = (world.develop(view, rng, look) for look in looks)
+    assert all(np.array_equal(first.albedo, other.albedo) for other in others)
+    ratios = [other.shading[view.mask] / first.shading[view.mask] for other in others]
+    assert np.median(np.log(ratios).std(1)) > 0.1
+
+
+def test_the_first_view_does_not_move_when_more_are_asked_for():
+    (alone,) = world.trace(3, 48, 64, kind="room")
+    for nearby in (False, True):
+        np.testing.assert_array_equal(room_views(nearby)[0].albedo, alone.albedo)
 
 
 def test_the_light_label_points_at_the_strongest_light():
@@ -225,7 +231,7 @@ def test_furniture_has_the_size_and_colours_of_its_library(tmp_path):
         archive.writestr("sofa/sofa.mtl", "newmtl red\nKd 1 0 0\nnewmtl glass\nKd 1 1 1\nd 0.2\n")
     (part,) = open_library(tmp_path).piece(np.random.default_rng(0), "living room")
     np.testing.assert_allclose(bounds([part]), [[-1, 0, -0.45], [1, 0.8, 0.45]], atol=1e-6)
-    np.testing.assert_allclose(part.material.color, [0.92, 0.02, 0.02])
+    np.testing.assert_allclose(part.material.color, [0.92, 0.06, 0.06])
 
 
 def test_mistakes_are_named(tmp_path):

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from pointops.models.data.render.shapes import log_uniform
@@ -11,7 +10,8 @@ from pointops.models.data.world.views import Source, View, decode_albedo
 # The change of log red, green and blue from daylight to a black body that is 100 mireds warmer.
 _WARMING = np.array([0.26, -0.05, -0.52])
 _GREENING = np.array([-0.5, 0.5, -0.5])
-_METERED = np.s_[..., 2::5, 2::5, :]
+_MIDDLE_GREY, _HIGHLIGHT = 0.18, 0.6  # where a camera's meter would like them
+_METER_STEP = 37  # between the pixels that it reads
 
 
 class Look(NamedTuple):
@@ -31,26 +31,26 @@ class Look(NamedTuple):
 def random_look(view: View, rng: np.random.Generator) -> Look:
     """It is exposed for this view, and suits the others of its scene as a fixed exposure does."""
     lights = _random_lights(view, rng)
-    shading = view.shading[_METERED].astype(np.float32)
-    mask = view.mask[..., None][_METERED][..., 0]
-    shading = np.einsum("lnc,lc->nc", shading[:, mask] if mask.any() else shading[:, 0], lights)
-    albedo = decode_albedo(np.ascontiguousarray(view.albedo[_METERED]))
-    albedo = albedo[mask] if mask.any() else albedo[0]
+    rows, columns = np.nonzero(view.mask if view.mask.any() else ~view.mask)
+    rows, columns = rows[::_METER_STEP], columns[::_METER_STEP]
+    shading = np.einsum("lnc,lc->nc", view.shading[:, rows, columns].astype(np.float32), lights)
+    albedo = decode_albedo(view.albedo[rows, columns])
 
-    # White balance removes none, some or nearly all of the light's colour.
-    cast = np.log(lights.sum(0))
+    # White balance removes none, some or all of the colour of the lamps or of the light in view.
+    cast = np.log(lights.sum(0) if rng.random() < 0.5 else np.median(shading, 0) + 1e-6)
     balance = np.exp(-rng.choice([0, rng.uniform(0.3, 1)], p=[0.35, 0.65]) * cast)
-    balance *= _tint(rng.normal(0, 10), rng.normal(0, 0.025))
-    brightness = cv2.reduce((albedo * shading * balance), 1, cv2.REDUCE_AVG).ravel() + 1e-6
+    balance *= _tint(rng.normal(-5, 15), rng.normal(0, 0.025))
+    brightness = (albedo * shading) @ balance / 3 + 1e-6
     middle, high = np.quantile(brightness, [0.5, 0.95])
-    exposure = np.sqrt(0.16 / middle * min(0.16 / middle, 0.6 / high)) * rng.lognormal(0, 0.45)
+    for_middle, for_highlights = _MIDDLE_GREY / middle, _HIGHLIGHT / high
+    exposure = np.sqrt(for_middle * min(for_middle, for_highlights)) * rng.lognormal(0, 0.45)
 
     is_raw = rng.random() < 0.3
     return Look(
         lights=(lights * balance * exposure).astype(np.float32),
         gloss=rng.choice([rng.uniform(0, 1), rng.uniform(0.8, 1.4)]),
         vignette=rng.choice([0, rng.uniform(0, 0.25)]),
-        blur=rng.choice([0, rng.uniform(0.3, 0.9)]),
+        blur=rng.choice([0, rng.uniform(0.3, 0.75)]),
         noise=log_uniform(rng, 0.002, 0.035),
         contrast=0 if is_raw else rng.uniform(-0.1, 0.45),
         shoulder=0 if is_raw else rng.uniform(0, 0.5),
@@ -62,15 +62,16 @@ def random_look(view: View, rng: np.random.Generator) -> Look:
 def _random_lights(view: View, rng: np.random.Generator) -> np.ndarray:
     suns, skies, lamps = (np.flatnonzero(view.sources == source) for source in Source)
     lights = np.zeros((len(view.sources), 3))
-    has_daylight = len(lamps) == 0 or (len(skies) > 0 and rng.random() < 0.72)
-    is_sunny = has_daylight and len(suns) > 0 and rng.random() < (0.85 if len(suns) > 1 else 0.6)
+    is_studio = len(suns) == 0
+    has_daylight = len(lamps) == 0 or rng.random() < (0.4 if is_studio else 0.75)
+    is_sunny = has_daylight and len(suns) > 0 and rng.random() < (0.85 if len(lamps) == 0 else 0.65)
 
-    blueness = rng.uniform(0, 75) if is_sunny else rng.normal(10, 20)
+    blueness = rng.uniform(-25, 90)
     lights[skies] = _tint(-blueness, rng.normal(0, 0.02))
     if is_sunny:
         sun = rng.choice(suns)
-        over_sky = log_uniform(rng, 1.5, 14) * view.strengths[sun] / view.strengths[skies].sum()
-        warmth = rng.uniform(0, 45) + rng.exponential(15)
+        over_sky = log_uniform(rng, 1.5, 20) * view.strengths[sun] / view.strengths[skies].sum()
+        warmth = rng.uniform(-10, 30) + rng.exponential(15)
         lights[sun] = over_sky * _tint(warmth, rng.normal(0, 0.01))
     lights /= max(lights.mean(1).sum(), 1e-9)
     if not has_daylight:
@@ -80,7 +81,8 @@ def _random_lights(view: View, rng: np.random.Generator) -> np.ndarray:
         is_on = rng.random(len(lamps)) < 0.35
         is_on[rng.integers(len(lamps))] = True
         for lamp in lamps[is_on]:
-            mireds = rng.choice([rng.normal(10, 25), rng.uniform(50, 190)], p=[0.4, 0.6])
+            is_warm = rng.random() < (0.25 if is_studio else 0.55)
+            mireds = rng.uniform(50, 190) if is_warm else rng.normal(0, 25)
             greenness = rng.normal(0, 0.3 if rng.random() < 0.04 else 0.04)
             lights[lamp] = log_uniform(rng, 0.3, 3) * _tint(mireds, greenness)
     return lights

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from pointops import InputError
@@ -189,19 +190,26 @@ def _expose(
 
     # Shading is averaged with albedo for its weight, so that the pixels' product is the mean one.
     colors = np.where(is_metal, np.float32(ALBEDO_RANGE[0]), colors)
-    is_hit = _samples(sight, np.ones(len(pixel), bool))
+    covered = _samples(sight, np.ones(len(pixel), np.float32)).mean(0)[..., None]
     albedo = _pixels(_samples(sight, colors))
     shading = _pixels(_samples(sight, shading * colors)) / np.maximum(albedo, 1e-6)
     normals = _pixels(_samples(sight, bumped))
-    shading, glow = denoised(shading, normals), denoised(_pixels(_samples(sight, gloss)), normals)
+    shading = denoised(shading, normals, is_label=True)
+    glow = denoised(_pixels(_samples(sight, gloss)), normals, is_label=False)
     for number, light in enumerate(scene.lights):
         shining = emission * (finishes.switch[hits.parts] == number)
         glow[number] += _pixels(_samples(sight, (colors * shining).astype(np.float32)))
         if isinstance(light, Sky):
-            sky = light.seen_along(sight.directions).reshape(3, *is_hit.shape)
-            glow[number] += _pixels(sky * ~is_hit)
+            glow[number] += _backdrop(light, sight) * (1 - covered)
     mask = _samples(sight, ~is_metal & (emission == 0)).min(0)
     return stored.encode_albedo(albedo), mask, shading, glow
+
+
+def _backdrop(sky: Sky, sight: _Sight) -> np.ndarray:
+    """Blurred enough to hide the pixels of its map."""
+    samples = sky.seen_along(sight.directions).reshape(3, SAMPLES, *sight.camera.size)
+    map_pixel = sight.camera.intrinsics[0, 0] * np.pi / len(sky.radiance)
+    return cv2.GaussianBlur(_pixels(samples), (0, 0), map_pixel / 2)
 
 
 def _palette(

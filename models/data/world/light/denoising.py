@@ -8,7 +8,7 @@ import pyoidn
 _MARGIN = 8  # mirrored pixels around a picture, as the denoiser spoils its outermost ones
 
 
-def denoised(pictures: np.ndarray, normals: np.ndarray) -> np.ndarray:
+def denoised(pictures: np.ndarray, normals: np.ndarray, *, is_label: bool) -> np.ndarray:
     """(L, H, W, 3) light, guided by (H, W, 3) normals. It never sees albedo, so none leaks in."""
     margins = [(_MARGIN, _MARGIN), (_MARGIN, _MARGIN), (0, 0)]
     normals = np.pad(normals, margins, "reflect")
@@ -19,7 +19,7 @@ def denoised(pictures: np.ndarray, normals: np.ndarray) -> np.ndarray:
         for name, image in images.items():
             denoiser.set_image(name, image, pyoidn.OIDN_FORMAT_FLOAT3)
         denoiser.set_bool("hdr", True)
-        denoiser.set_quality(pyoidn.OIDN_QUALITY_FAST)
+        denoiser.set_quality(pyoidn.OIDN_QUALITY_BALANCED if is_label else pyoidn.OIDN_QUALITY_FAST)
         denoiser.commit()
         for picture, result in zip(pictures, cleaned, strict=True):
             if picture.any():

@@ -20,7 +20,7 @@ from pointops.models.data.world.light.sampling import (
 from pointops.models.data.world.light.sources import Light, Sky
 
 SAMPLES = 4  # camera rays in a pixel
-_SHADOW_RAYS, _SKY_RAYS, _BOUNCE_RAYS = 2, 3, 3  # for each of those
+_SHADOW_RAYS, _SKY_RAYS, _BOUNCE_RAYS = 2, 3, 5  # for each of those
 _SHARPEST_HIGHLIGHT = 0.04  # so few rays would miss a narrower one
 _GRAZING = 0.05
 

@@ -157,12 +157,12 @@ def _surface_material(props: Props, extent: float) -> Material:
 def _occluder(props: Props, sun: Sun, extent: float) -> Model:
     """Something between the sun and the view, made about the size of the view."""
     rng, plain = props.rng, props.materials.plain()
-    clumps = rng.normal([0, 1, 0], [0.5, 0.5, 0.2], (rng.integers(3, 14), 3))
-    leaf = log_uniform(rng, 0.02, 0.1)
+    clumps = rng.normal(0, [0.3, 0.3, 0.1], (rng.integers(3, 14), 3))
+    leaf = log_uniform(rng, 0.025, 0.1)
     makers = {
         lambda: props.piece("person", 0.6) or props.person(): 4,
         lambda: moved(props.hand(), [0, 0, 0], 0, rng.uniform(2, 4)): 2,
-        lambda: [props.leaves(clumps, 0.15, int(rng.uniform(0.2, 1) / leaf**2), leaf)]: 3.5,
+        lambda: [props.leaves(clumps, 0.1, int(rng.uniform(0.4, 2) / leaf**2), leaf)]: 3.5,
         lambda: [tube([0, 0, 0], [0, 3, 0], [log_uniform(rng, 0.03, 0.25)] * 2, plain)]: 1.5,
         lambda: [box([0, 0, 0], rng.uniform([0.4, 1.5, 0.1], [3, 2, 0.5]), plain)]: 3,
         lambda: props.shape(
@@ -175,7 +175,7 @@ def _occluder(props: Props, sun: Sun, extent: float) -> Model:
     scale = extent * log_uniform(rng, 0.6, 1.8)
     anchor = [
         0,
-        size_of(model)[1] * rng.uniform(0.6, 0.95),
+        size_of(model)[1] * rng.uniform(0.55, 0.9),
         0,
     ]  # what shades the middle of the view
     azimuth, elevation = np.arctan2(sun.direction[0], sun.direction[2]), np.arcsin(sun.direction[1])

@@ -24,6 +24,7 @@ from pointops.models.data.world.views import decode_albedo
 
 _PICTURE_SIDE = 384
 _MODEL_PICTURE_SIDE = 256
+_PUREST = 0.06  # no paint's weakest channel is a smaller share of its strongest
 _LARGEST_MODEL = 3e6  # bytes of OBJ text, or about 40,000 triangles
 # This artist's rooms are among the standard test scenes, so they are kept out of training.
 _HELD_OUT_CREATOR = "Jay-Artist"
@@ -55,7 +56,10 @@ class Library(NamedTuple):
 
     def swatch(self, rng: np.random.Generator, kind: str) -> np.ndarray | None:
         found = self.swatches.get(kind)
-        return decode_albedo(_read_swatch(*found[rng.integers(len(found))])) if found else None
+        if not found:
+            return None
+        picture = decode_albedo(_read_swatch(*found[rng.integers(len(found))]))
+        return picture if kind == "print" else _evenly_lit(picture)
 
     def piece(self, rng: np.random.Generator, use: str) -> Model:
         """At its true size, or empty if there is none."""
@@ -91,6 +95,13 @@ def open_library(folder: Path | None) -> Library:
                 for kind in _kinds(member) if member.endswith(".jpg") else ():
                     swatches[kind].append((path, member))
     return Library(assets, dict(pieces), dict(swatches))
+
+
+def _evenly_lit(picture: np.ndarray) -> np.ndarray:
+    """The broadest changes in a photo of a surface are those of its light, and are no albedo."""
+    coarse = cv2.resize(picture, (6, 6), interpolation=cv2.INTER_AREA) + 1e-3
+    gain = coarse.mean((0, 1)) / coarse
+    return picture * cv2.resize(gain, picture.shape[1::-1])
 
 
 def _kinds(name: str) -> list[str]:
@@ -197,6 +208,7 @@ def _part(mesh: trimesh.Trimesh) -> tuple[Part, float]:
     else:
         # Some of these colours were meant as linear, and others as sRGB.
         ground = np.broadcast_to(settings.get("kd", 0.7), 3).astype(np.float32) ** 1.4
+        ground = np.maximum(ground, _PUREST * ground.max())
         material = Material(ground.clip(2 * ALBEDO_RANGE[0], ALBEDO_RANGE[1]))
     if re.search("chrom|steel|metal|mirror|alumin|inox", str(getattr(given, "name", "")).lower()):
         material = dataclasses.replace(material, is_metal=True, roughness=0.15)

@@ -173,7 +173,7 @@ class Materials:
             return patterns.rough(rng, color(rng, "leaf"), self._side, rng.uniform(0.2, 0.5))
 
         makers = {
-            lambda: self._photo("grass", 0.5, lawn): 5,
+            lambda: self._photo("grass", 0.35, lawn): 5,
             lambda: self.stone_picture("earth", "beige"): 2,
             lambda: patterns.scattered(rng, grains, self._side): 3,
         }
@@ -199,7 +199,7 @@ class Materials:
 
     def stone_picture(self, *families: str) -> np.ndarray:
         rng, ground = self._rng, color(self._rng, *families)
-        depth = log_uniform(rng, 0.06, 0.45)
+        depth = log_uniform(rng, 0.08, 0.65)
         return self._photo("stone", 0.4, lambda: patterns.rough(rng, ground, self._side, depth))
 
     def _planks(self) -> Material:

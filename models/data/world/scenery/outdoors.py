@@ -1,8 +1,9 @@
 """Streets, and yards from tidy to wild, under a sky and either of two suns."""
 
 import numpy as np
+import scipy.spatial
 
-from pointops.models.data.render.shapes import log_uniform
+from pointops.models.data.render.shapes import Mesh, log_uniform, patch, unit
 from pointops.models.data.world.light.sources import Light, Sky
 from pointops.models.data.world.scenery import skies
 from pointops.models.data.world.scenery.colors import Makers, color, pick
@@ -22,6 +23,7 @@ from pointops.models.data.world.scenery.parts import (
     standing,
     tube,
 )
+from pointops.models.data.world.scenery.patterns import fractal
 from pointops.models.data.world.scenery.props import Props
 
 _HORIZON = 150
@@ -66,9 +68,9 @@ def street(rng: np.random.Generator, library: Library) -> Scene:
             side += moved(props.piece("vehicle"), [kerb - 1.1, 0, z])
         parts += moved(side, [0, 0, 0], yaw)
     focal_length = log_uniform(rng, 0.75, 1.6)
+    height = rng.uniform(1.2, 2) if rng.random() < 0.8 else rng.uniform(3, 14)
 
     def viewpoint(rng: np.random.Generator) -> Viewpoint:
-        height = rng.uniform(1.2, 2) if rng.random() < 0.8 else rng.uniform(3, 14)
         eye = np.array([rng.uniform(-1, 1) * (front - 0.5), height, rng.uniform(-12, -2)])
         target = rng.uniform([-front, 0, 0], [front, 1.5, 8])
         return Viewpoint(eye, target, focal_length, rng.normal(0, 0.03))
@@ -78,11 +80,14 @@ def street(rng: np.random.Generator, library: Library) -> Scene:
 
 def yard(rng: np.random.Generator, library: Library) -> Scene:
     props = Props(rng, library)
-    materials, half = props.materials, rng.uniform(3, 7)
-    is_wild = rng.random() < 0.4
-    parts = [_ground(materials.soil(rng.uniform(0.8, 3)))]
+    materials, is_wild = props.materials, rng.random() < 0.45
+    half = rng.uniform(2.2, 4) if is_wild else rng.uniform(3, 7)
+    soil = materials.soil(rng.uniform(0.8, 3))
+    parts = [_ground(soil)]
     lawn = Floor([-half, -half], [half, half])
-    if not is_wild:
+    if is_wild:
+        parts += _rough_ground(props, half, soil)
+    else:
         corner = lawn.anywhere(rng, 0.02) * [0.5, 1, 0.5]
         parts.append(box([-half, 0, -half], corner, materials.paving(rng.uniform(1, 2.5))))
         for yaw in np.arange(4) * np.pi / 2:
@@ -98,8 +103,7 @@ def yard(rng: np.random.Generator, library: Library) -> Scene:
 
     rock = materials.stone(rng.uniform(0.6, 2), "stone", "earth")
     makers = {
-        lambda: props.shape({"blob": 3, "box": 1, "scan": 1}, rng.lognormal(-0.2, 0.5, 3), rock): 1
-        + 7 * is_wild,
+        lambda: _rock(props, rock): 1 + 5 * is_wild,
         lambda: _bush(props): 3,
         lambda: _canes(props): 0.3 + 2 * is_wild,
         lambda: props.piece("person") or props.person(): 1.5,
@@ -118,7 +122,7 @@ def yard(rng: np.random.Generator, library: Library) -> Scene:
 
     def viewpoint(rng: np.random.Generator) -> Viewpoint:
         target = rng.normal(sights[rng.integers(len(sights))], 0.2)
-        eye = target + heading(rng.uniform(0, 6.3), rng.uniform(0.05, 0.7)) * rng.uniform(1.5, 6)
+        eye = target + heading(rng.uniform(0, 6.3), rng.uniform(0.05, 0.7)) * log_uniform(rng, 1, 6)
         eye = eye.clip([0.3 - half, 0.4, 0.3 - half], [half - 0.3, 9, half - 0.3])
         return Viewpoint(eye, target, focal_length, rng.normal(0, 0.05))
 
@@ -143,6 +147,28 @@ def _outdoor_thing(props: Props) -> Model:
         lambda: props.plant(props.rng.uniform(0.6, 1.8)): 1,
     }
     return pick(props.rng, makers)()
+
+
+def _rough_ground(props: Props, half: float, soil: Material) -> Model:
+    """Lumps that rise into banks all around, with undergrowth on them."""
+    rng, side = props.rng, 128
+    x, z = np.mgrid[-2 : 2 : side * 1j, -2 : 2 : side * 1j] * half
+    banks = np.maximum(np.hypot(x, z) - half, 0) * rng.uniform(0, 1.2)
+    lumps = fractal(rng, side, rng.uniform(1.2, 1.7))[..., 0] * rng.uniform(0.03, 0.1)
+    terrain = patch(np.dstack([x, banks + lumps * (1 + 3 * np.tanh(banks)), z]))
+    spots = rng.choice(terrain.vertices, 200)
+    undergrowth = props.leaves(spots, 0.12, int(log_uniform(rng, 500, 15000)), 0.07)
+    return [Part(terrain, soil), undergrowth]
+
+
+def _rock(props: Props, material: Material) -> Model:
+    """Broken into flat faces."""
+    rng = props.rng
+    corners = unit(rng.normal(size=(int(log_uniform(rng, 12, 300)), 3)))
+    triangles = scipy.spatial.ConvexHull(corners).simplices
+    corners *= rng.lognormal(0, 0.08, (len(corners), 1))
+    rock = standing([Part(Mesh(corners, triangles, False), material)], rng.lognormal(-0.4, 0.5, 3))
+    return moved(rock, [0, -0.08, 0])
 
 
 def _bush(props: Props) -> Model:

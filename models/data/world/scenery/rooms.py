@@ -78,7 +78,7 @@ def table_top(rng: np.random.Generator, library: Library) -> Scene:
     home, table = _Room(props), props.table()
     size = size_of(table)
     position, yaw = home.stand(table, rng.random() < 0.6) or (np.zeros(3), 0)
-    things = props.strew(-size[::2] / 2, size[::2] / 2, size[1], int(rng.integers(6, 26)))
+    things = props.strew(-size[::2] / 2, size[::2] / 2, size[1], int(rng.integers(8, 32)))
     home.parts += moved(things, position, yaw)
     top = position + size[1] * _UP
     home.sights = [top]
