@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -29,6 +30,8 @@ CXX_FLAGS += ["-Wno-maybe-uninitialized", "-Wno-uninitialized"]  # GCC 12 on its
 NVCC_FLAGS = ["-std=c++17", "-O3", "--fmad=false", "--extended-lambda", "--expt-relaxed-constexpr"]
 NVCC_FLAGS += ["-Xcompiler=-fPIC,-fvisibility=hidden"]
 BINDINGS = "csrc/bindings.cpp"
+# Importing this from the package would import torch.
+source_hash = runpy.run_path(str(Path(__file__).parent / "pointops/source_hash.py"))["source_hash"]
 NINJA_RULES = [
     "rule compile",
     "  command = $program -MMD -MF $out.d -c $in -o $out",
@@ -56,9 +59,9 @@ class Kernels(Extension):
         flags = ["-x", "c++", *self.extra_compile_args]
         if source == BINDINGS:
             flags = ["-O1", f"-DPOINTOPS_MODULE={self.name}"]
+            flags += [f'-DPOINTOPS_SOURCE_HASH="{source_hash(Path("csrc"))}"']
             for headers in (pybind11.get_include(), sysconfig.get_path("include")):
                 flags += ["-isystem", headers]
-        flags += [f"-D{name}" for name, _ in self.define_macros]
         compiler = environment_flags("CXX", "c++")
         return [*compiler, *CXX_FLAGS, *flags, "-Icsrc", *environment_flags("CXXFLAGS")]
 
@@ -119,7 +122,6 @@ def extensions() -> list[Kernels]:
         Kernels(
             f"_pointops_cpu_{target}",
             sources("csrc/cpu/*.cpp"),
-            define_macros=[("POINTOPS_CPU", None)],
             extra_compile_args=["-fopenmp", *flags],
             extra_link_args=["-fopenmp"],
         )

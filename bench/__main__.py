@@ -6,10 +6,10 @@ import typer
 from typer import Option
 
 from bench import report
-from bench.harness import LONG_SUITES, SUITES, run_suites
+from bench.harness import find_suites, run_suites
 from bench.inputs import Inputs, default_frame, read_frame
 
-_ALL = (*SUITES, *LONG_SUITES)
+_ALL = find_suites()
 
 
 def main(
@@ -36,12 +36,13 @@ def main(
     except (OSError, ValueError) as error:
         raise typer.BadParameter(str(error)) from error
     inputs = Inputs(frame, size, threads, seconds)
+    suites = suites or [name for name, suite in _ALL.items() if suite.by_default]
     results = []
-    for result in run_suites(suites or SUITES, inputs, only, cases=cases):
+    for result in run_suites(suites, inputs, only, cases=cases):
         report.print_case(result)
         results.append(result)
         report.write_json(out, inputs, results)
-    if "sweep" in (suites or []):
+    if any(_ALL[name].ranked for name in suites):
         report.print_ranking(results)
     elif results:
         report.write_chart(out.with_suffix(".png"), results)

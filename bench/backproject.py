@@ -5,8 +5,10 @@ import numpy as np
 import torch
 
 import pointops
-from bench.harness import Call, Case, Contestant
+from bench.harness import Call, Case, Contestant, Suite
 from bench.inputs import DEPTH_SCALE, Frame, Inputs
+
+SUITE = Suite()
 
 
 def cases(inputs: Inputs) -> list[Case]:

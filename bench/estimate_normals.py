@@ -7,9 +7,10 @@ import torch
 from scipy.spatial import KDTree
 
 import pointops
-from bench.harness import Call, Case, Contestant
+from bench.harness import Call, Case, Contestant, Suite
 from bench.inputs import Inputs, K
 
+SUITE = Suite()
 ERROR_MEANING = "largest angle to float64 in degrees, over points with no tie and a clear plane"
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import importlib
 import importlib.util
+import math
 import multiprocessing
 import os
 import re
@@ -11,29 +12,30 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 import torch
 
 from bench.inputs import Inputs
 
-SUITES = (
-    "backproject",
-    "rgbd_to_cloud",
-    "estimate_normals",
-    "knn",
-    "voxel_downsample",
-    "neighbor_max",
-    "network",
-    "training",
-    "trainer",
-    "frame",
-)
-LONG_SUITES = ("sensors", "sweep")  # run only when named
-_LONG_CALL = 5  # seconds; in the sweep, such a call needs no warm-up
-# Forking from a process that has imported these saves seconds for each contestant.
-_PRELOADED = ["bench.harness", "bench.sweep", "open3d", "onnx", "torch.onnx"]
+_PRELOADED = ["open3d", "onnx", "torch.onnx"]
 Call = Callable[[], Any]
+
+
+class Suite(NamedTuple):
+    """`python -m bench` offers each module here that has one as `SUITE`, and `cases(inputs)`."""
+
+    by_default: bool = True  # else it runs only when named
+    ranked: bool = False  # in one table, having too many cases for a chart
+    longest_warm_up: float = math.inf  # seconds; a longer first call counts as a measurement
+
+
+def find_suites() -> dict[str, Suite]:
+    """The other modules are not imported, as some need more packages."""
+    paths = sorted(Path(__file__).parent.glob("*.py"))
+    names = [path.stem for path in paths if re.search("^SUITE = ", path.read_text(), re.MULTILINE)]
+    return {name: _module(name).SUITE for name in names}
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,10 @@ def run_suites(
 ) -> Iterator[dict[str, Any]]:
     """`only` and `cases` are patterns for names. `deadline` is on time.monotonic's clock."""
     os.environ["OMP_NUM_THREADS"] = str(inputs.threads)
+    # Forking from a process that has imported these saves seconds for each contestant.
+    multiprocessing.set_forkserver_preload([*_PRELOADED, *(f"bench.{suite}" for suite in suites)])
     for suite in suites:
-        for case_index, planned in enumerate(_cases(suite, inputs)):
+        for case_index, planned in enumerate(_module(suite).cases(inputs)):
             if not re.search(cases, planned.name):
                 continue
             case = _made(planned)
@@ -99,7 +103,6 @@ def _outcome(
     if deadline and time.monotonic() > deadline:
         return {"skipped": "out of time"}
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_PRELOADED)
     with ProcessPoolExecutor(1, context) as pool:
         job = pool.submit(_measure, *address)
         if not wait([job], deadline and deadline - time.monotonic()).done:
@@ -114,8 +117,8 @@ def _outcome(
     return figures | {"error": case.error(result) if case.error else None}
 
 
-def _cases(suite: str, inputs: Inputs) -> list[Case | Plan]:
-    return importlib.import_module(f"bench.{suite}").cases(inputs)
+def _module(suite: str) -> ModuleType:
+    return importlib.import_module(f"bench.{suite}")
 
 
 def _made(case: Case | Plan) -> Case:
@@ -132,7 +135,7 @@ def _add_ratios(rows: list[dict[str, Any]]) -> None:
 @torch.no_grad()
 def _measure(suite: str, case_index: int, index: int, inputs: Inputs) -> tuple[dict[str, Any], Any]:
     torch.set_num_threads(inputs.threads)
-    case = _made(_cases(suite, inputs)[case_index])
+    case = _made(_module(suite).cases(inputs)[case_index])
     contestant = case.contestants[index]
     call = contestant.setup()
     on_gpu = inputs.device == "cuda"
@@ -155,7 +158,7 @@ def _measure(suite: str, case_index: int, index: int, inputs: Inputs) -> tuple[d
     start = time.perf_counter()
     result = finished_call()  # compiles, and fills caches and arenas
     times = [time.perf_counter() - start]
-    if suite != "sweep" or times[0] < _LONG_CALL:
+    if times[0] < getattr(_module(suite), "SUITE", Suite()).longest_warm_up:
         times, result = [], None
         reset_peak()
     while sum(times) < inputs.seconds or (len(times) < 3 and sum(times) < 5 * inputs.seconds):

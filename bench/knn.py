@@ -8,9 +8,10 @@ import torch
 from scipy.spatial import KDTree
 
 import pointops
-from bench.harness import Call, Case, Contestant
+from bench.harness import Call, Case, Contestant, Suite
 from bench.inputs import SMALL_CLOUD, Inputs, K
 
+SUITE = Suite()
 _FEW = 4096  # points, for which all distances fit in memory
 
 

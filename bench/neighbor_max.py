@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import pointops
-from bench.harness import Call, Case, Contestant
+from bench.harness import Call, Case, Contestant, Suite
 from bench.inputs import Inputs
 
+SUITE = Suite()
 POOLS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "pointops": pointops.neighbor_max,
     "torch indexing": lambda features, indices: features[indices].max(1).values,

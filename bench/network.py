@@ -12,11 +12,12 @@ from torch import Tensor
 
 from bench import runtimes
 from bench.folded import folded_copy
-from bench.harness import Call, Case, Contestant
+from bench.harness import Call, Case, Contestant, Suite
 from bench.inputs import Inputs
 from bench.published import Published, published_copy
 from pointops import models
 
+SUITE = Suite()
 MODEL, LOCAL = "point-net", "point-net-local"
 Source = Callable[[], tuple[Tensor, Tensor]]
 

@@ -5,8 +5,10 @@ from functools import partial
 import pointops
 from bench.backproject import ours
 from bench.estimate_normals import ERROR_MEANING, angle_error, peers
-from bench.harness import Case, Contestant
+from bench.harness import Case, Contestant, Suite
 from bench.inputs import Frame, Inputs, K
+
+SUITE = Suite()
 
 
 def cases(inputs: Inputs) -> list[Case]:

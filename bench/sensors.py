@@ -8,11 +8,12 @@ import numpy as np
 from torch import Tensor
 
 from bench import network
-from bench.harness import Case, Contestant
+from bench.harness import Case, Contestant, Suite
 from bench.inputs import Frame, Inputs
 from pointops import io, models
 from pointops.models.inputs.frame import default_intrinsics
 
+SUITE = Suite(by_default=False)
 # A folder, and in it the image, the depth and the camera.
 FRAMES = [
     *(f"lingbot/{number} rgb.* raw_depth.png intrinsics.txt" for number in range(4)),

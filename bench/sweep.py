@@ -19,19 +19,22 @@ from bench import (
     backproject,
     clouds,
     estimate_normals,
-    filters,
+    fill_holes,
     frame,
+    guided_blur,
     knn,
     layers,
     neighbor_max,
     network,
     rgbd_to_cloud,
+    smooth_planes,
     voxel_downsample,
 )
-from bench.harness import Call, Case, Contestant, Plan
+from bench.harness import Call, Case, Contestant, Plan, Suite
 from bench.inputs import Inputs, K
 from pointops import backend
 
+SUITE = Suite(by_default=False, ranked=True, longest_warm_up=5)
 _MEDIUM, _LARGE, _HUGE = 100_000, 2_000_000, 30_000_000
 _FRAMES = [(64, 64), (240, 320), (1080, 1920), (2160, 3840)]
 # Name, widths, whether pooled, and (clouds, points).
@@ -130,8 +133,9 @@ def _on_frames(inputs: Inputs) -> Iterator[_Entry]:
     for k in (4, 32, 64, 128):
         make = partial(rgbd_to_cloud.case, inputs=inputs, k=k)
         yield entry(f"rgbd_to_cloud, k={k}", _FRAMES[1], make)
-    for name in filters.NAMES:
-        yield from (entry(name, size, partial(filters.case, name)) for size in _FRAMES[:3:2])
+    for suite in (fill_holes, smooth_planes, guided_blur):
+        name = suite.__name__.removeprefix("bench.")
+        yield from (entry(name, size, suite.case) for size in _FRAMES[:3:2])
 
 
 def _of_layers(inputs: Inputs) -> Iterator[_Entry]:

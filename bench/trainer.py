@@ -11,9 +11,10 @@ from pathlib import Path
 
 import torch
 
-from bench.harness import Call, Case, Contestant
+from bench.harness import Call, Case, Contestant, Suite
 from bench.inputs import Inputs
 
+SUITE = Suite()
 _NEEDS = ("accelerate", "open3d", "pydantic", "tensorboard")
 
 

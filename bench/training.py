@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench.harness import Call, Case, Contestant
+from bench.harness import Call, Case, Contestant, Suite
 from bench.inputs import Inputs
 from bench.published import published_copy
 from pointops import models
+
+SUITE = Suite()
 
 
 def cases(inputs: Inputs) -> list[Case]:

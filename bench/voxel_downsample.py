@@ -5,9 +5,10 @@ import torch
 from scipy.spatial import KDTree
 
 import pointops
-from bench.harness import Call, Case, Contestant
+from bench.harness import Call, Case, Contestant, Suite
 from bench.inputs import Inputs
 
+SUITE = Suite()
 VOXEL = 0.03
 
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/affine.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 

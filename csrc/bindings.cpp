@@ -7,7 +7,7 @@
 #include <map>
 #include <utility>
 
-#include "ops.h"
+#include "kernel.h"
 
 namespace py = pybind11;
 using namespace pointops;
@@ -40,6 +40,15 @@ struct TorchNames {
 
 const TorchNames* torch_names;
 
+const std::map<std::string, Precision> precisions{
+    {"float32", kFloat32}, {"tf32", kTf32}, {"float16", kFloat16}, {"bfloat16", kBFloat16}};
+
+// Kernel files add to it as the module loads, in any order, so it is made on first use.
+std::map<std::string, PrepareCall>& kernels() {
+  static std::map<std::string, PrepareCall> added;
+  return added;
+}
+
 }  // namespace
 
 template <>
@@ -59,35 +68,47 @@ struct py::detail::type_caster<Tensor> {
   }
 };
 
+struct pointops::PythonArguments {
+  py::args values;
+  size_t taken = 0;
+};
+
+template <class T>
+T pointops::take(PythonArguments& arguments) {
+  const py::object value = arguments.values[arguments.taken++];
+  if constexpr (std::is_same_v<T, Precision>) {
+    return precisions.at(value.cast<std::string>());
+  } else {
+    return value.cast<T>();
+  }
+}
+
+template Context pointops::take(PythonArguments&);
+template Tensor pointops::take(PythonArguments&);
+template Precision pointops::take(PythonArguments&);
+template bool pointops::take(PythonArguments&);
+template int64_t pointops::take(PythonArguments&);
+template double pointops::take(PythonArguments&);
+template std::vector<Tensor> pointops::take(PythonArguments&);
+template std::vector<int64_t> pointops::take(PythonArguments&);
+
+bool pointops::add_to_module(const char* name, PrepareCall prepare) {
+  return kernels().emplace(name, std::move(prepare)).second;
+}
+
 PYBIND11_MODULE(POINTOPS_MODULE, module) {
   torch_names = new TorchNames;
-  module.attr("INTERFACE_VERSION") = kInterfaceVersion;
+  module.attr("SOURCE_HASH") = POINTOPS_SOURCE_HASH;
+  module.attr("MAX_LAYERS") = kMaxLayers;
   py::class_<Context>(module, "Context", py::module_local())
       .def(py::init<int, int, uintptr_t, decltype(Context::allocate)>());
-
-  const py::call_guard<py::gil_scoped_release> without_gil;
-  module.def("backproject", backproject, without_gil);
-  module.def("rgbd_to_cloud", rgbd_to_cloud, without_gil);
-  module.def("knn", knn, without_gil);
-  module.def("neighbor_max", neighbor_max, without_gil);
-  module.def("neighbor_max_backward", neighbor_max_backward, without_gil);
-  module.def("estimate_normals", estimate_normals, without_gil);
-  module.def("voxel_assign", voxel_assign, without_gil);
-  module.def("voxel_average", voxel_average, without_gil);
-  module.def("fill_holes", fill_holes, without_gil);
-  module.def("smooth_planes", smooth_planes, without_gil);
-  module.def("guided_blur", guided_blur, without_gil);
-  module.def("group_rows", group_rows, without_gil);
-  module.def("shared_mlp", shared_mlp, without_gil);
-  module.def("shared_mlp_max", shared_mlp_max, without_gil);
-  module.def("affine", affine, without_gil);
-  module.def("affine_backward", affine_backward, without_gil);
-  module.def("pool_backward", pool_backward, without_gil);
-#ifdef POINTOPS_CPU
-  module.def("release_threads", release_threads, without_gil);
-  module.def("linear_forward", linear_forward, without_gil);
-  module.def("linear_backward", linear_backward, without_gil);
-#else
-  module.def("check_device", check_device, without_gil);
-#endif
+  for (const auto& [name, prepare] : kernels()) {
+    module.def(name.c_str(), [&prepare = prepare](py::args values) {
+      PythonArguments arguments{std::move(values)};
+      const std::function<void()> call = prepare(arguments);
+      if (arguments.taken < arguments.values.size()) throw py::type_error("too many arguments");
+      const py::gil_scoped_release without_gil;
+      call();
+    });
+  }
 }

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from pointops.errors import InputError
+
 MAX_CLOUD_ROWS = 2**31 - 2  # kernels number the rows of one cloud with 32 bits
 Offsets = Tensor | Sequence[int] | None
 
@@ -103,11 +105,11 @@ def as_points(points: Tensor, offsets: Offsets, name: str = "points") -> Batch:
 def as_count(k: int) -> int:
     k = k if isinstance(k, int) else operator.index(k)
     if not 1 <= k <= MAX_CLOUD_ROWS:
-        raise ValueError(f"k must be between 1 and {MAX_CLOUD_ROWS}, got {k}")
+        raise InputError(f"k must be between 1 and {MAX_CLOUD_ROWS}, got {k}")
     return k
 
 
 def as_positive(value: float, name: str) -> float:
     if not 0 < value < float("inf"):
-        raise ValueError(f"{name} must be positive and finite, got {value}")
+        raise InputError(f"{name} must be positive and finite, got {value}")
     return float(value)

@@ -7,16 +7,18 @@ import importlib.util
 import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import ModuleType
 
 import torch
 
 from pointops.errors import InputError
+from pointops.source_hash import source_hash
 
-INTERFACE_VERSION = 3  # kInterfaceVersion in csrc/ops.h
 CPU_TARGETS = ("avx512", "avx2", "baseline")  # widest first
 _REINSTALL = "run `pip install --force-reinstall --no-deps .` in the pointops source folder"
+_CHECKOUT = Path(__file__).parents[1]  # or, once installed, the folder of all packages
 
 
 class _Choices(threading.local):
@@ -67,10 +69,17 @@ def _resolve_cpu_target(requested: str) -> str:
     return requested or usable[0]
 
 
+def _expected_hash() -> str:
+    """A wheel has no sources, but a module left from an earlier build differs from the others."""
+    if (_CHECKOUT / "setup.py").exists() and (_CHECKOUT / "csrc/kernel.h").exists():
+        return source_hash(_CHECKOUT / "csrc")
+    return importlib.import_module("_pointops_cpu_baseline").SOURCE_HASH
+
+
 @functools.cache
 def _load(name: str) -> ModuleType:
     module = importlib.import_module(name)
-    if module.INTERFACE_VERSION != INTERFACE_VERSION:
+    if getattr(module, "SOURCE_HASH", None) != _expected_hash():
         raise RuntimeError(f"{module.__file__} was built from other sources; {_REINSTALL}")
     return module
 
@@ -96,9 +105,16 @@ def _probe(device: int) -> str | None:
     return None
 
 
+def why_not_cuda_by_default() -> str | None:
+    """As `why_not_cuda`, but the current GPU must also have passed the self-test."""
+    from pointops import verdict  # it needs the ops, which need this module
+
+    return why_not_cuda() or verdict.fault_of(torch.cuda.current_device())
+
+
 def default_device() -> torch.device:
-    """The current GPU if the kernels can run on it, and otherwise the CPU."""
-    if (reason := why_not_cuda()) is None:
+    """The current GPU if the kernels run on it and are right there, and otherwise the CPU."""
+    if (reason := why_not_cuda_by_default()) is None:
         return torch.device("cuda", torch.cuda.current_device())
     if torch.cuda.is_available():
         warnings.warn(f"using the CPU although there is a GPU: {reason}", stacklevel=2)
@@ -135,17 +151,20 @@ def runs_cpu_kernels(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu
 
 
-def _release_threads() -> None:
-    """OpenMP's threads do not survive a fork, and a child would wait for them for ever."""
-    if usable_cpu_targets():
-        kernels_for(torch.device("cpu")).release_threads()
+@functools.cache
+def _thread_releaser() -> Callable[[], None]:
+    """The CPU modules share one OpenMP pool, so any of them can end it."""
+    if "baseline" not in built_cpu_targets():
+        return lambda: None
+    return importlib.import_module("_pointops_cpu_baseline").release_threads
 
 
-os.register_at_fork(before=_release_threads)
+# OpenMP's threads do not survive a fork, and a child would wait for them for ever.
+os.register_at_fork(before=lambda: _thread_releaser()())
 
 
 def launch(kernel: str, first: torch.Tensor, *arguments: object) -> None:
-    """Calls a function of csrc/ops.h on its first tensor's device and current stream."""
+    """Calls what a kernel file has bound, on its first tensor's device and current stream."""
     module = kernels_for(first.device)
     scratch = []  # the allocator frees in stream order, so it need only outlive the launches
 

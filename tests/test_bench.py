@@ -8,7 +8,9 @@ import pytest
 import torch
 
 from bench.folded import folded_copy
+from bench.harness import find_suites
 from bench.published import Published
+from pointops.examples import EXAMPLES
 from pointops.io import encode_png
 from tests.examples import depth_frame, with_trained_norms
 
@@ -20,6 +22,12 @@ def test_the_network_folded_by_hand_is_the_published_one():
     torch.testing.assert_close(
         folded_copy(network)(points, normals[:, :3]), network(points, normals[:, :3])
     )
+
+
+def test_every_op_has_a_suite_that_is_found():
+    suites = find_suites()
+    assert {name for name in EXAMPLES if name.isidentifier()} < set(suites)
+    assert suites["knn"].by_default and not suites["sweep"].by_default and "harness" not in suites
 
 
 def test_a_users_frame_gives_json_and_a_chart(tmp_path):

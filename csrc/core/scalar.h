@@ -51,6 +51,12 @@ POINTOPS_INLINE bool is_finite(T value) {
   return abs(value) < T(INFINITY);
 }
 
+// A value of weight 0 counts for nothing, even if it is NaN.
+POINTOPS_INLINE float weighted(float value, float weight) {
+  const float product = value * weight;
+  return weight > 0 ? product : 0;
+}
+
 template <class To, class From>
 POINTOPS_INLINE To bit_cast(const From& value) {
   static_assert(sizeof(To) == sizeof(From));

@@ -45,6 +45,7 @@ struct Columns {
         }
       });
     });
+    if (!sums) return;
     std::fill_n(sums, clouds.count * 2 * width, 0.0);
     for (int64_t part = 0; part < parts.count; ++part) {
       clouds_in_part(clouds, parts, part, 1, [&](int64_t cloud, int64_t, int64_t) {
@@ -57,18 +58,27 @@ struct Columns {
 
 }  // namespace
 
+// Rows here may also be bfloat16 or, on CUDA, float16, and masked rows come out as zeros. A `norm`
+// is float32 rows of centre, scale and shift, and means (z - centre) scale + shift.
+// result = relu?(norm(z)) + addend, with z's type or float32, and may be z. addend is like z or
+// None; norm (clouds or 1, 3, C); sums (clouds, 2, C) float64 are those of result and of its
+// square, or None.
 void affine(const Context& context, const Tensor& z, const Tensor& offsets, const Tensor& mask,
             const Tensor& addend, const Tensor& norm, bool relu, const Tensor& result,
             const Tensor& sums) {
   dispatch_affine<float, BFloat16>(Columns{context.threads}, z, offsets, mask, addend, norm, relu,
                                    result, sums);
 }
+POINTOPS_BIND(affine);
 
+// With g the gradient that passes the ReLU: z_gradient = g scale, and sums (1, 2, C) float64 are
+// those of g and of g (z - centre). z is (1, N, C); norm (1, 3, C). z_gradient may be the gradient.
 void affine_backward(const Context& context, const Tensor& z, const Tensor& mask,
                      const Tensor& gradient, const Tensor& norm, bool relu,
                      const Tensor& z_gradient, const Tensor& sums) {
   dispatch_affine_backward<float, BFloat16>(Columns{context.threads}, z, mask, gradient, norm, relu,
                                             z_gradient, sums);
 }
+POINTOPS_BIND(affine_backward);
 
 }  // namespace pointops

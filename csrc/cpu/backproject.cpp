@@ -5,7 +5,7 @@
 #include "core/camera.h"
 #include "cpu/memory.h"
 #include "cpu/parallel.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -80,6 +80,8 @@ void backproject_frames(int threads, const Tensor& depth, const Tensor& intrinsi
 
 }  // namespace
 
+// depth (B, H, W) uint16 or T; intrinsics (B or 1, 3, 3) T; rgb (B, H, W, 3) uint8, uint16, T or
+// None; points (B, H, W, 3 or 6) T. A single camera matrix may be in host memory.
 void backproject(const Context& context, const Tensor& depth, const Tensor& intrinsics,
                  const Tensor& rgb, double depth_scale, bool linearize, const Tensor& points) {
   dispatch<float, double>(points, [&](auto real) {
@@ -91,5 +93,6 @@ void backproject(const Context& context, const Tensor& depth, const Tensor& intr
     });
   });
 }
+POINTOPS_BIND(backproject);
 
 }  // namespace pointops

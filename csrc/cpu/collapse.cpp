@@ -7,7 +7,6 @@ namespace {
 
 constexpr int kLargestBasis = 1024;
 constexpr int64_t kMostCoefficients = 1 << 22;  // of a layer; each thread holds two such
-constexpr float kFewestWeights = 16384;  // smaller stacks get their rows ungrouped (nn/inputs.py)
 // z + relu(-z) cancels with an error in proportion to z, so an on unit's deviation may be only so
 // many times the largest output of its layer for the same point. Each counts times its gain.
 constexpr float kMostCancelled = 64;
@@ -62,7 +61,7 @@ bool Collapse::may_pay(const Stack& stack, const ListedRows& listed, LastShares 
   const int inputs = stack.layer(0, 0).inputs;
   const bool has_few_inputs = inputs < kTilePoints;  // with the constant, one panel
   return stack.depth() > 1 && listed.tiles() >= kFewestGroups * kGroupTiles && has_few_inputs &&
-         dense_cost(stack, 1, 1) >= kFewestWeights &&
+         dense_cost(stack, 1, 1) >= kFewestWeightsToGroup &&
          stack.widest() * basis_capacity(stack) <= kMostCoefficients &&
          dense_cost(stack, 1, last_shares.dense) > kLeastGain * hidden_units(stack) * (inputs + 1);
 }

@@ -10,6 +10,7 @@
 
 #include "cpu/bounds.h"
 #include "cpu/parallel.h"
+#include "kernel.h"
 
 namespace pointops {
 

@@ -2,7 +2,7 @@
 // per lane, so no neighbour list is written. Neighbours are summed nearest first, which makes the
 // result independent of how the search found them.
 #include "cpu/normals.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -18,6 +18,7 @@ void cloud_normals(int threads, const T* rows, int64_t count, int64_t stride, in
 
 }  // namespace
 
+// viewpoints (clouds or 1, 3) T or None; normals (B, N, 3) T.
 void estimate_normals(const Context& context, const Tensor& points, const Tensor& offsets,
                       int64_t k, const Tensor& viewpoints, const Tensor& normals) {
   const Clouds clouds = clouds_of(points, offsets);
@@ -34,5 +35,6 @@ void estimate_normals(const Context& context, const Tensor& points, const Tensor
     });
   });
 }
+POINTOPS_BIND(estimate_normals);
 
 }  // namespace pointops

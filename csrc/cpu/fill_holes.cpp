@@ -1,9 +1,10 @@
 // Pull-push hole filling: weighted means go up a pyramid to a single pixel, and on the way back
 // each pixel takes what its weight lacks from the level above. The pyramid is a third of the image.
-#include "core/filters.h"
+#include "core/fill_holes.h"
+
 #include "cpu/memory.h"
 #include "cpu/parallel.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -23,6 +24,7 @@ void fill_level(int threads, const PyramidLevel fine, float* result) {
 
 }  // namespace
 
+// All are float32. image, result (B, C, H, W); weight (B, H, W).
 void fill_holes(const Context& context, const Tensor& image, const Tensor& weight,
                 const Tensor& result) {
   const int64_t frames = image.size(0), channels = image.size(1);
@@ -36,5 +38,6 @@ void fill_holes(const Context& context, const Tensor& image, const Tensor& weigh
         result.as<float>() + first);
   });
 }
+POINTOPS_BIND(fill_holes);
 
 }  // namespace pointops

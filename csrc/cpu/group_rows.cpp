@@ -3,7 +3,7 @@
 // and the rounding of the layers that use it.
 #include "cpu/parallel.h"
 #include "cpu/tile.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -104,8 +104,11 @@ void sort_by_similarity(int threads, const Splitter& splitter, int32_t* rows, in
 
 }  // namespace
 
+// order (B, N) int32 lists each cloud's unmasked rows, counted from the cloud's first, then -1s.
+// For a stack with enough `weights`, similar rows come next to each other. x is float32; mask (B,
+// N) or None.
 void group_rows(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& mask,
-                bool by_similarity, const Tensor& order) {
+                int64_t weights, const Tensor& order) {
   const Clouds clouds = clouds_of(x, offsets);
   const bool* present = mask.as<bool>();
   parallel_clouds(context.threads, clouds, [&](int64_t cloud, int threads) {
@@ -117,11 +120,12 @@ void group_rows(const Context& context, const Tensor& x, const Tensor& offsets, 
       count += !present || present[first + row];
     }
     std::fill(rows + count, rows + size, -1);
-    if (by_similarity) {
+    if (weights >= kFewestWeightsToGroup) {
       sort_by_similarity(threads, Splitter(x.as<float>() + first * x.size(2), x.size(2)), rows,
                          count);
     }
   });
 }
+POINTOPS_BIND(group_rows);
 
 }  // namespace pointops

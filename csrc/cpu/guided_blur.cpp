@@ -1,8 +1,9 @@
 // A separable joint bilateral blur with widening steps. Planar channels make every loop a vector
 // loop: a run's two weights are computed once and applied to each channel.
-#include "core/filters.h"
+#include "core/guided_blur.h"
+
 #include "cpu/stencil.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -22,6 +23,7 @@ void weigh_neighbors(const float* guide, int64_t channels, int64_t pixels, int64
 
 }  // namespace
 
+// All are float32. image, result (B, C, H, W); guide (B, G, H, W); strength (B).
 void guided_blur(const Context& context, const Tensor& image, const Tensor& guide,
                  const Tensor& strength, const std::vector<int64_t>& steps, const Tensor& result) {
   const int64_t channels = image.size(1), guide_channels = guide.size(1);
@@ -44,5 +46,6 @@ void guided_blur(const Context& context, const Tensor& image, const Tensor& guid
   };
   stencil_passes(context.threads, image, steps, result, blur);
 }
+POINTOPS_BIND(guided_blur);
 
 }  // namespace pointops

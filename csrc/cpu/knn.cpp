@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "cpu/search.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -42,6 +42,7 @@ struct Lists {
 
 }  // namespace
 
+// With no queries the points are the queries. distances (B, M, k) T; indices (B, M, k) int64.
 void knn(const Context& context, const Tensor& points, const Tensor& offsets, const Tensor& queries,
          const Tensor& query_offsets, const Tensor& distances, const Tensor& indices) {
   const Tensor& asking = queries ? queries : points;
@@ -77,5 +78,6 @@ void knn(const Context& context, const Tensor& points, const Tensor& offsets, co
     });
   });
 }
+POINTOPS_BIND(knn);
 
 }  // namespace pointops

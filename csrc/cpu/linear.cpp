@@ -11,7 +11,7 @@
 #include "cpu/lookahead.h"
 #include "cpu/parallel.h"
 #include "cpu/stack.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -176,6 +176,8 @@ void add_moments(const Panel& panel, int count, double* __restrict sums,
 
 }  // namespace
 
+// z = relu?(norm(x)) weight^T + bias, with a norm (3, in) as in affine.cpp; sums (2, out) float64
+// are those of z and of its square. Only the CPU has this kernel and the next.
 void linear_forward(const Context& context, const Tensor& x, const Tensor& offsets,
                     const Tensor& mask, const Tensor& order, const Tensor& norm, bool relu,
                     const Tensor& weight, const Tensor& bias, const Tensor& z, const Tensor& sums) {
@@ -216,7 +218,11 @@ void linear_forward(const Context& context, const Tensor& x, const Tensor& offse
   });
   moments.total(sums.as<double>());
 }
+POINTOPS_BIND(linear_forward);
 
+// The full gradient of z is gradient + z_norm(z), where `gradient` may be None. The weight and its
+// gradient are transposed, (in, out). x_gradient and sums (2, in) are as in affine_backward; the
+// weight and x_gradient may both be None. bias_gradient (clouds, out).
 void linear_backward(const Context& context, const Tensor& x, const Tensor& offsets,
                      const Tensor& mask, const Tensor& order, const Tensor& norm, bool relu,
                      const Tensor& weight, const Tensor& z, const Tensor& gradient,
@@ -307,5 +313,6 @@ void linear_backward(const Context& context, const Tensor& x, const Tensor& offs
     }
   });
 }
+POINTOPS_BIND(linear_backward);
 
 }  // namespace pointops

@@ -4,7 +4,7 @@
 
 #include "cpu/parallel.h"
 #include "cpu/simd.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -31,6 +31,9 @@ void pool_lanes(const Neighborhoods<float>& lists, int64_t cloud, int64_t query,
 
 }  // namespace
 
+// features (B, N, C) T; indices (B, M, k) int64 rows within a cloud, where any other number is
+// padding. maxima (B, M, C) T; winners (B, M, C) int32 are the first listed rows that hold them,
+// or -1 with a maximum of 0.
 void neighbor_max(const Context& context, const Tensor& features, const Tensor& indices,
                   const Tensor& maxima, const Tensor& winners) {
   dispatch<float, double>(features, [&](auto zero) {
@@ -47,7 +50,9 @@ void neighbor_max(const Context& context, const Tensor& features, const Tensor& 
     });
   });
 }
+POINTOPS_BIND(neighbor_max);
 
+// Adds each entry of gradient (B, M, C) T to its winner's row of feature_gradient (B, N, C) T.
 void neighbor_max_backward(const Context& context, const Tensor& gradient, const Tensor& winners,
                            const Tensor& feature_gradient) {
   const int64_t rows = feature_gradient.size(1), queries = gradient.size(1);
@@ -75,5 +80,6 @@ void neighbor_max_backward(const Context& context, const Tensor& gradient, const
     });
   });
 }
+POINTOPS_BIND(neighbor_max_backward);
 
 }  // namespace pointops

@@ -2,7 +2,7 @@
 // divide the clouds for the input's gradient and the units for the weight's, so no two write one
 // row.
 #include "cpu/parallel.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -13,6 +13,8 @@ void add_scaled(const float* row, float scale, int64_t width, float* __restrict 
 
 }  // namespace
 
+// The gradient (clouds, out) of a pooled linear layer reaches only its winners: adds it to
+// x_gradient and writes weight_gradient (out, in). All are float32.
 void pool_backward(const Context& context, const Tensor& x, const Tensor& offsets,
                    const Tensor& winners, const Tensor& weight, const Tensor& gradient,
                    const Tensor& x_gradient, const Tensor& weight_gradient) {
@@ -41,5 +43,6 @@ void pool_backward(const Context& context, const Tensor& x, const Tensor& offset
                    }
                  });
 }
+POINTOPS_BIND(pool_backward);
 
 }  // namespace pointops

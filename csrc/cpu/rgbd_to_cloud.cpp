@@ -4,11 +4,12 @@
 // gives every lane its own neighbour at some offset. Square rings of offsets are scanned until no
 // pixel outside the window could be nearer than a lane's k-th, so the neighbours are exact. The few
 // pixels that run out of rings go to the tree search.
+#include "rgbd_to_cloud.h"
+
 #include <mutex>
 
 #include "core/camera.h"
 #include "cpu/normals.h"
-#include "ops.h"
 
 namespace pointops {
 namespace {
@@ -130,6 +131,7 @@ void frame_normals(int threads, const Camera<T>& camera, const T* rows, int64_t 
 
 }  // namespace
 
+// As backproject; normals (B, H, W, 3) T.
 void rgbd_to_cloud(const Context& context, const Tensor& depth, const Tensor& intrinsics,
                    const Tensor& rgb, double depth_scale, bool linearize, int64_t k,
                    const Tensor& points, const Tensor& normals) {
@@ -153,5 +155,6 @@ void rgbd_to_cloud(const Context& context, const Tensor& depth, const Tensor& in
     });
   });
 }
+POINTOPS_BIND(rgbd_to_cloud);
 
 }  // namespace pointops

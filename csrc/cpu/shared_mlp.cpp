@@ -2,7 +2,7 @@
 // (collapse.h) or else dense (stack.h), so the only large arrays are the input and the result.
 #include "cpu/collapse.h"
 #include "cpu/lookahead.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -43,9 +43,12 @@ class Writer {
 
 }  // namespace
 
+// weights[i] (clouds or 1, out, in) and biases[i] (clouds or 1, out) are float32, with a ReLU
+// between layers. result (B, N, out) is zero in masked rows.
 void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& mask,
                 const Tensor& order, const std::vector<Tensor>& weights,
-                const std::vector<Tensor>& biases, bool last_relu, int, const Tensor& result) {
+                const std::vector<Tensor>& biases, bool last_relu, Precision,
+                const Tensor& result) {
   constexpr int64_t kTaskTiles = 4;  // keeps the task counter quiet for the smallest stacks
   constexpr int64_t kWideRow = 32;   // columns; loading such rows would wait for memory
   const Stack stack(weights, biases);
@@ -87,5 +90,6 @@ void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, 
     });
   });
 }
+POINTOPS_BIND(shared_mlp);
 
 }  // namespace pointops

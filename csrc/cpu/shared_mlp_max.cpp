@@ -12,7 +12,7 @@
 #include "core/pool.h"
 #include "cpu/collapse.h"
 #include "cpu/narrow_pool.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -115,10 +115,12 @@ void pool_densely(int threads, const Stack& stack, int64_t cloud, const float* x
 
 }  // namespace
 
+// pooled (clouds, out) is the maximum of shared_mlp over each cloud, or zero if it has no rows.
+// winners (clouds, out) int32 is the first row, within the cloud, that has the largest sum, or -1.
 void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offsets,
                     const Tensor& order, const std::vector<Tensor>& weights,
-                    const std::vector<Tensor>& biases, bool last_relu, int, const Tensor& pooled,
-                    const Tensor& winners) {
+                    const std::vector<Tensor>& biases, bool last_relu, Precision,
+                    const Tensor& pooled, const Tensor& winners) {
   const Stack stack(weights, biases);
   const Clouds clouds = clouds_of(x, offsets);
   std::optional<NarrowPool> narrow;
@@ -141,5 +143,6 @@ void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offse
     for (int64_t unit = 0; unit < last.outputs; ++unit) finish(unit, totals.keys[unit]);
   });
 }
+POINTOPS_BIND(shared_mlp_max);
 
 }  // namespace pointops

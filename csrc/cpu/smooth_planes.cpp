@@ -1,11 +1,13 @@
 // Edge-preserving smoothing that leaves planes as they are: see relax_toward_line. A pixel with a
 // neighbour outside the image keeps its value in that pass.
-#include "core/filters.h"
+#include "core/smooth_planes.h"
+
 #include "cpu/stencil.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 
+// All are float32. image, result (B, H, W); tolerance (B).
 void smooth_planes(const Context& context, const Tensor& image, const Tensor& tolerance,
                    const std::vector<int64_t>& steps, const Tensor& result) {
   const int64_t pixels = image.size(1) * image.size(2);
@@ -19,5 +21,6 @@ void smooth_planes(const Context& context, const Tensor& image, const Tensor& to
   };
   stencil_passes(context.threads, image, steps, result, relax);
 }
+POINTOPS_BIND(smooth_planes);
 
 }  // namespace pointops

@@ -11,7 +11,7 @@
 #include "core/voxel.h"
 #include "cpu/memory.h"
 #include "cpu/parallel.h"
-#include "ops.h"
+#include "kernel.h"
 
 namespace pointops {
 namespace {
@@ -157,6 +157,8 @@ void average(const T* rows, int64_t count, int64_t width, const int64_t* inverse
 
 }  // namespace
 
+// voxel_downsample in two steps, between which Python learns the size of the result.
+// inverse (B, N) int64; cell_offsets (clouds + 1) int64; means (cells, C) T.
 void voxel_assign(const Context& context, const Tensor& points, const Tensor& offsets,
                   double voxel_size, const Tensor& inverse, const Tensor& cell_offsets) {
   const Clouds clouds = clouds_of(points, offsets);
@@ -179,6 +181,7 @@ void voxel_assign(const Context& context, const Tensor& points, const Tensor& of
       numbers[row] += numbers[row] < 0 ? 0 : start;
   });
 }
+POINTOPS_BIND(voxel_assign);
 
 void voxel_average(const Context&, const Tensor& points, const Tensor& inverse,
                    const Tensor& means) {
@@ -190,5 +193,6 @@ void voxel_average(const Context&, const Tensor& points, const Tensor& inverse,
            means.as<T>());
   });
 }
+POINTOPS_BIND(voxel_average);
 
 }  // namespace pointops

@@ -22,8 +22,7 @@ namespace {
 template <class Element>
 struct ColumnRuns {
   static constexpr int kThreads = 128, kBlocksPerSm = 1;
-  static constexpr int kRunRows =
-      64;  // enough to make the atomics rare, few enough to fill the card
+  static constexpr int kRunRows = 64;  // enough to make the atomics rare, few enough to fill a card
   static constexpr int kLoadsInFlight = 8;  // a store may alias the next load, so loads go first
   Element element;
   Clouds clouds;
@@ -31,7 +30,7 @@ struct ColumnRuns {
   const bool* mask;
   const float* norms;
   int64_t norm_stride;
-  double* sums;
+  double* sums;  // or null: float64 is slow on most cards
 
   POINTOPS_INLINE int64_t padded_width() const { return ceil_div(width, gpu::kWarp) * gpu::kWarp; }
 
@@ -60,12 +59,13 @@ struct ColumnRuns {
           if (row + j >= end) continue;
           if (present[j]) {
             const Terms terms = element.finish(i, loaded[j], norm);
-            total.first += terms.first, total.second += terms.second;
+            if (sums) total.first += terms.first, total.second += terms.second;
           } else {
             store(0.f, element.result[i]);
           }
         }
       }
+      if (!sums) continue;
       gpu::atomic_add(sums + 2 * cloud * width + column, total.first);
       gpu::atomic_add(sums + (2 * cloud + 1) * width + column, total.second);
     }
@@ -80,7 +80,7 @@ struct Columns {
                   const Tensor& norm, double* sums) const {
     const ColumnRuns<Element> kernel{
         element, clouds, width, mask, norm.as<float>(), norm.batch_stride(), sums};
-    gpu::fill_bytes(context, sums, 0, clouds.count * 2 * width * sizeof(double));
+    if (sums) gpu::fill_bytes(context, sums, 0, clouds.count * 2 * width * sizeof(double));
     gpu::launch(
         context, kernel,
         ceil_div(ceil_div(clouds.rows, kernel.kRunRows) * kernel.padded_width(), kernel.kThreads));
@@ -95,6 +95,7 @@ void affine(const Context& context, const Tensor& z, const Tensor& offsets, cons
   dispatch_affine<float, Float16, BFloat16>(Columns{context}, z, offsets, mask, addend, norm, relu,
                                             result, sums);
 }
+POINTOPS_BIND(affine);
 
 void affine_backward(const Context& context, const Tensor& z, const Tensor& mask,
                      const Tensor& gradient, const Tensor& norm, bool relu,
@@ -102,5 +103,6 @@ void affine_backward(const Context& context, const Tensor& z, const Tensor& mask
   dispatch_affine_backward<float, Float16, BFloat16>(Columns{context}, z, mask, gradient, norm,
                                                      relu, z_gradient, sums);
 }
+POINTOPS_BIND(affine_backward);
 
 }  // namespace pointops

@@ -47,5 +47,6 @@ void backproject(const Context& context, const Tensor& depth, const Tensor& intr
     });
   });
 }
+POINTOPS_BIND(backproject);
 
 }  // namespace pointops

@@ -24,5 +24,6 @@ void estimate_normals(const Context& context, const Tensor& points, const Tensor
                        viewpoints.batch_stride(), normals.as<T>()});
   });
 }
+POINTOPS_BIND(estimate_normals);
 
 }  // namespace pointops

@@ -1,7 +1,7 @@
-// Pull-push hole filling (core/filters.h), a thread per pixel. Large levels of the pyramid take a
-// launch each way. The small ones would be all launch latency, so one block per frame does them
+// Pull-push hole filling (core/fill_holes.h), a thread per pixel. Large levels of the pyramid take
+// a launch each way. The small ones would be all launch latency, so one block per frame does them
 // together, with barriers between levels. Every level lives in global memory.
-#include "core/filters.h"
+#include "core/fill_holes.h"
 #include "cuda/grid.h"
 
 namespace pointops {
@@ -79,5 +79,6 @@ void fill_holes(const Context& context, const Tensor& image, const Tensor& weigh
              {image.as<float>(), weight.as<float>(), image.size(1), image.size(2), image.size(3)},
              image.size(0), result.as<float>());
 }
+POINTOPS_BIND(fill_holes);
 
 }  // namespace pointops

@@ -9,7 +9,7 @@
 
 #include <string>
 
-#include "ops.h"
+#include "kernel.h"
 
 #define POINTOPS_DEVICE __device__ __forceinline__
 #define POINTOPS_LAMBDA __device__

@@ -57,7 +57,7 @@ POINTOPS_DEVICE uint64_t morton_code(const float* row, const uint32_t* extents, 
 }  // namespace
 
 void group_rows(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& mask,
-                bool by_similarity, const Tensor& order) {
+                int64_t weights, const Tensor& order) {
   const Clouds clouds = clouds_of(x, offsets);
   const int32_t count = gpu::checked_rows(clouds.rows);
   if (count == 0) return;
@@ -65,6 +65,7 @@ void group_rows(const Context& context, const Tensor& x, const Tensor& offsets, 
   const bool* present = mask.as<bool>();
   const int64_t stride = x.size(2);
   const int cloud_bits = clouds.count > 1 ? highest_bit(uint64_t(clouds.count - 1)) + 1 : 0;
+  const bool by_similarity = weights >= kFewestWeightsToGroup;
   const int columns = by_similarity ? int(smaller<int64_t>(stride, kMostColumns)) : 0;
   const int bits = columns ? smaller(smaller(kCodeBits, 63 - cloud_bits) / columns, 16) : 0;
 
@@ -88,5 +89,6 @@ void group_rows(const Context& context, const Tensor& x, const Tensor& offsets, 
                     gpu::scratch<uint64_t>(context, count), order.as<int32_t>());
   }
 }
+POINTOPS_BIND(group_rows);
 
 }  // namespace pointops

@@ -1,6 +1,6 @@
 // A separable joint bilateral blur with widening steps. Channels are planar, so every access
 // coalesces; a pixel's two weights stay in registers for all channels.
-#include "core/filters.h"
+#include "core/guided_blur.h"
 #include "cuda/stencil.h"
 
 namespace pointops {
@@ -37,5 +37,6 @@ void guided_blur(const Context& context, const Tensor& image, const Tensor& guid
                   image.size(2) * image.size(3)};
   stencil_passes(context, image, steps, result, blur);
 }
+POINTOPS_BIND(guided_blur);
 
 }  // namespace pointops

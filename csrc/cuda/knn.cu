@@ -43,5 +43,6 @@ void knn(const Context& context, const Tensor& points, const Tensor& offsets, co
         WriteLists<T>{clouds, asking.clouds, k, job.k, distances.as<T>(), indices.as<int64_t>()});
   });
 }
+POINTOPS_BIND(knn);
 
 }  // namespace pointops

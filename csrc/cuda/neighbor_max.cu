@@ -36,6 +36,7 @@ void neighbor_max(const Context& context, const Tensor& features, const Tensor& 
     pool(context, lists, indices.size(1), maxima.elements());
   });
 }
+POINTOPS_BIND(neighbor_max);
 
 void neighbor_max_backward(const Context& context, const Tensor& gradient, const Tensor& winners,
                            const Tensor& feature_gradient) {
@@ -44,5 +45,6 @@ void neighbor_max_backward(const Context& context, const Tensor& gradient, const
             feature_gradient.size(1));
   });
 }
+POINTOPS_BIND(neighbor_max_backward);
 
 }  // namespace pointops

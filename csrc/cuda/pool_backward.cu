@@ -25,5 +25,6 @@ void pool_backward(const Context& context, const Tensor& x, const Tensor& offset
     to_weight[i] = sum;
   });
 }
+POINTOPS_BIND(pool_backward);
 
 }  // namespace pointops

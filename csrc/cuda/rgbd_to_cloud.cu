@@ -9,6 +9,7 @@
 #include "cuda/frames.h"
 #include "cuda/lone_search.h"
 #include "cuda/normals.h"
+#include "rgbd_to_cloud.h"
 
 namespace pointops {
 namespace {
@@ -16,8 +17,7 @@ namespace {
 constexpr int kTile = 16;
 constexpr int kHalo = 8;  // at k = 16, enough for a surface turned about 80 degrees from the camera
 constexpr int kSide = kTile + 2 * kHalo;
-constexpr int kPitch =
-    kSide + 8;  // with three words a point, a warp's four rows fall in different banks
+constexpr int kPitch = kSide + 8;  // puts a warp's four rows of 3-word points in different banks
 constexpr int kTilePixels = kTile * kTile;
 constexpr int kPixelsPerLoneQuery = 8;  // denser queries have neighbours to share a warp with
 
@@ -127,5 +127,6 @@ void rgbd_to_cloud(const Context& context, const Tensor& depth, const Tensor& in
     frame_normals<T>(context, {depth, intrinsics, depth_scale}, k, points, normals.as<T>());
   });
 }
+POINTOPS_BIND(rgbd_to_cloud);
 
 }  // namespace pointops

@@ -64,8 +64,7 @@ struct Search {
         answer(position, heaps + thread, threads);
       }
     } else {
-      answer(thread, nullptr,
-             0);  // a loop would have the compiler hoist work into scarce registers
+      answer(thread, nullptr, 0);  // in a loop, work would be hoisted into scarce registers
     }
   }
 

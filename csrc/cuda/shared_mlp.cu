@@ -41,12 +41,12 @@ void run_stack(const Context& context, const gpu::Limits& limits, const Stack& s
 
 void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, const Tensor& mask,
                 const Tensor& order, const std::vector<Tensor>& weights,
-                const std::vector<Tensor>& biases, bool last_relu, int precision,
+                const std::vector<Tensor>& biases, bool last_relu, Precision precision,
                 const Tensor& result) {
   if (result.elements() == 0) return;
   const gpu::Limits limits = gpu::limits(context);
   const Stack stack = make_stack(context, limits, x, clouds_of(x, offsets), order.as<int32_t>(),
-                                 weights, biases, Precision(precision));
+                                 weights, biases, precision);
   const bool* present = mask.as<bool>();
   float* rows = result.as<float>();
   const int64_t width = result.size(2);
@@ -55,5 +55,6 @@ void shared_mlp(const Context& context, const Tensor& x, const Tensor& offsets, 
   });
   run_stack(context, limits, stack, last_relu, result.as<float>());
 }
+POINTOPS_BIND(shared_mlp);
 
 }  // namespace pointops

@@ -191,12 +191,12 @@ void pool(const Context& context, const gpu::Limits& limits, const Stack& stack,
 
 void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offsets,
                     const Tensor& order, const std::vector<Tensor>& weights,
-                    const std::vector<Tensor>& biases, bool last_relu, int precision,
+                    const std::vector<Tensor>& biases, bool last_relu, Precision precision,
                     const Tensor& pooled, const Tensor& winners) {
   if (pooled.elements() == 0) return;
   const gpu::Limits limits = gpu::limits(context);
   const Stack stack = make_stack(context, limits, x, clouds_of(x, offsets), order.as<int32_t>(),
-                                 weights, biases, Precision(precision), kListBytes, 2);
+                                 weights, biases, precision, kListBytes, 2);
   PoolKey* maxima = gpu::zeros<PoolKey>(context, pooled.elements());
   with_precision(stack.precision, [&](auto operand) {
     pool<decltype(operand)::value>(context, limits, stack, weights.back(), maxima);
@@ -211,5 +211,6 @@ void shared_mlp_max(const Context& context, const Tensor& x, const Tensor& offse
                 values[i], rows[i]);
   });
 }
+POINTOPS_BIND(shared_mlp_max);
 
 }  // namespace pointops

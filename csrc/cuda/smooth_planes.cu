@@ -1,5 +1,5 @@
 // Edge-preserving smoothing that leaves planes as they are: see relax_toward_line.
-#include "core/filters.h"
+#include "core/smooth_planes.h"
 #include "cuda/stencil.h"
 
 namespace pointops {
@@ -24,5 +24,6 @@ void smooth_planes(const Context& context, const Tensor& image, const Tensor& to
   stencil_passes(context, image, steps, result,
                  Relax{tolerance.as<float>(), image.size(1) * image.size(2)});
 }
+POINTOPS_BIND(smooth_planes);
 
 }  // namespace pointops

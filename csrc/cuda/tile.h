@@ -15,9 +15,8 @@
 
 namespace pointops {
 
-constexpr int kWidthMultiple =
-    32;                          // widths are padded to this: whole chunks, and whole narrow tiles
-constexpr int kRowPadding = 16;  // bytes; puts the eight rows of an ldmatrix in different banks
+constexpr int kWidthMultiple = 32;  // widths are padded to whole chunks and whole narrow tiles
+constexpr int kRowPadding = 16;     // bytes; puts the eight rows of an ldmatrix in different banks
 
 struct alignas(16) Words {
   uint32_t word[4];

@@ -111,6 +111,7 @@ void voxel_assign(const Context& context, const Tensor& points, const Tensor& of
            voxel_size, inverse.as<int64_t>(), cell_offsets.as<int64_t>());
   });
 }
+POINTOPS_BIND(voxel_assign);
 
 void voxel_average(const Context& context, const Tensor& points, const Tensor& inverse,
                    const Tensor& means) {
@@ -120,5 +121,6 @@ void voxel_average(const Context& context, const Tensor& points, const Tensor& i
             inverse.as<int64_t>(), means.size(0), means.as<T>());
   });
 }
+POINTOPS_BIND(voxel_average);
 
 }  // namespace pointops

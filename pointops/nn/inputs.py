@@ -2,17 +2,15 @@
 
 import enum
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from pointops import backend
 from pointops.arguments import Batch, Offsets, as_batch, require_same_device, require_tensor
+from pointops.clouds import unmasked_offsets
 from pointops.ops.group_rows import group_rows
-
-# Grouping a row by similarity costs about as much as it saves in a stack of this many weights.
-_FEWEST_WEIGHTS_TO_GROUP = 16384
 
 
 class Mode(enum.Enum):
@@ -21,17 +19,39 @@ class Mode(enum.Enum):
     TRAINING = enum.auto()  # batch statistics, a kernel for each layer
 
 
-class Inputs(NamedTuple):
+@dataclass
+class Inputs:
     rows: Tensor
     offsets: Tensor | None
     mask: Tensor | None
     order: Tensor | None  # from group_rows
     mode: Mode
     operands: torch.dtype  # of the large products
+    _row_count: Tensor | None = None
+    _has_rows: Tensor | None = None
 
     @property
     def batch(self) -> Batch:
         return Batch(self.rows, self.offsets)
+
+    @property
+    def layout(self) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        return self.offsets, self.mask, self.order
+
+    def row_count(self) -> Tensor:
+        """The unmasked rows of all clouds, and at least one. It is counted once."""
+        if self._row_count is None and self.mask is not None:
+            self._row_count = self.mask.sum().clamp(min=1).float()
+        elif self._row_count is None:
+            count = max(self.rows.shape[0] * self.rows.shape[1], 1)
+            self._row_count = self.rows.new_full((), count, dtype=torch.float32)
+        return self._row_count
+
+    def has_rows(self) -> Tensor:
+        """Which clouds are not empty. They are found once."""
+        if self._has_rows is None:
+            self._has_rows = unmasked_offsets(self.batch, self.mask).diff() > 0
+        return self._has_rows
 
 
 def run_module(
@@ -59,25 +79,16 @@ def run_module(
         result = run(Inputs(*batch, mask, None, Mode.REFERENCE, operands))
     else:
         mode = Mode.TRAINING if any(part.training for part in parts) else Mode.INFERENCE
-        by_similarity = sum(weight.numel() for weight in weights) >= _FEWEST_WEIGHTS_TO_GROUP
+        order = group_rows(batch, mask, sum(weight.numel() for weight in weights))
         with torch.autocast(device, enabled=False):
-            result = run(
-                Inputs(*batch, mask, group_rows(batch, mask, by_similarity), mode, operands)
-            )
+            result = run(Inputs(*batch, mask, order, mode, operands))
     return result if result.dim() == 2 else result.reshape(*x.shape[:-1], result.shape[-1])
 
 
 def _parts(module: nn.Module) -> list[nn.Module]:
     """As `module.modules()`, which spends most of its time on names."""
-    return [
-        module,
-        *(
-            part
-            for child in module._modules.values()
-            if child is not None
-            for part in _parts(child)
-        ),
-    ]
+    children = [child for child in module._modules.values() if child is not None]
+    return [module, *(part for child in children for part in _parts(child))]
 
 
 def _check(x: Tensor, dtype: torch.dtype, mask: Tensor | None, weight: Tensor) -> None:

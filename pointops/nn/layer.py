@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pointops.arguments import Batch
-from pointops.reference.clouds import for_each_row
+from pointops.clouds import for_each_row
 
 _Module = TypeVar("_Module", bound=nn.Module)
 

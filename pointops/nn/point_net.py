@@ -1,15 +1,15 @@
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from pointops.arguments import Batch, Offsets, require_tensor
+from pointops.clouds import times_own_matrix
 from pointops.nn.inputs import Inputs, Mode, run_module
 from pointops.nn.layer import Freezable
 from pointops.nn.shared_mlp import Folded, SharedMLP, SharedMLPMax
-from pointops.nn.training import has_rows
-from pointops.reference.clouds import times_own_matrix
 
 
 class PointNet(Freezable):
@@ -96,16 +96,18 @@ class PointNet(Freezable):
             return inputs, [(weight @ transform.mT, bias)]
         rows = inputs.rows if inputs.mask is None else inputs.rows.where(inputs.mask[..., None], 0)
         rows = times_own_matrix(Batch(rows, inputs.offsets), transform)
-        return inputs._replace(rows=self.point_feature.run(inputs._replace(rows=rows))), None
+        features = self.point_feature.run(replace(inputs, rows=rows))
+        return replace(inputs, rows=features), None
 
     def _transform(self, inputs: Inputs, pooled: Tensor) -> Tensor:
         # The head has a row for each cloud: too few for the inference kernels or half precision.
         if inputs.mode is Mode.INFERENCE:
-            clouds = Inputs(pooled[None], None, None, None, Mode.REFERENCE, torch.float32)
+            mode, mask = Mode.REFERENCE, None
         else:
-            clouds = Inputs(
-                pooled[None], None, has_rows(inputs)[None], None, inputs.mode, torch.float32
-            )
+            mode, mask = inputs.mode, inputs.has_rows()[None]
+        clouds = Inputs(
+            pooled[None], offsets=None, mask=mask, order=None, mode=mode, operands=torch.float32
+        )
         channels = inputs.rows.shape[2]
         entries = self.transform_head.run(clouds)[0].unflatten(1, (channels, channels))
         return entries + torch.eye(channels, dtype=entries.dtype, device=entries.device)

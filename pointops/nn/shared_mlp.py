@@ -5,12 +5,12 @@ from typing import TypeVar
 from torch import Tensor, nn
 
 from pointops.arguments import Batch, Offsets
+from pointops.clouds import max_pool, unmasked_offsets
 from pointops.nn.convert import read_stack
 from pointops.nn.inputs import Inputs, Mode, run_module
 from pointops.nn.layer import Freezable, Layer
 from pointops.nn.training import train_pooled, train_rows
-from pointops.ops.shared_mlp import MAX_LAYERS, shared_mlp, shared_mlp_max
-from pointops.reference.clouds import max_pool, unmasked_offsets
+from pointops.ops.shared_mlp import shared_mlp, shared_mlp_max
 
 Folded = list[tuple[Tensor, Tensor]]
 _Stack = TypeVar("_Stack", bound="SharedMLP")
@@ -89,7 +89,8 @@ class SharedMLP(Freezable):
         return result.tanh() if self.last_activation == "tanh" else result
 
     def fold(self, shared: Tensor | None = None) -> Folded:
-        return [layer.fold(None if i else shared) for i, layer in enumerate(self._layers())]
+        first, *others = self._layers()
+        return [first.fold(shared), *(layer.fold() for layer in others)]
 
     def extra_repr(self) -> str:
         return f"last_activation={self.last_activation!r}"
@@ -118,8 +119,10 @@ class SharedMLP(Freezable):
         rows, offsets = inputs.batch
         if inputs.mask is not None:
             rows, offsets = rows[inputs.mask][None], unmasked_offsets(inputs.batch, inputs.mask)
-        for i, layer in enumerate(self._layers()):
-            rows = layer(Batch(rows.relu() if i else rows, offsets), None if i else shared)
+        first, *others = self._layers()
+        rows = first(Batch(rows, offsets), shared)
+        for layer in others:
+            rows = layer(Batch(rows.relu(), offsets))
         return Batch(rows, offsets)
 
 
@@ -127,7 +130,8 @@ class SharedMLPMax(SharedMLP):
     """A `SharedMLP` max-pooled over each cloud, to (B, widths[-1]). An empty cloud gives zeros."""
 
     def _infer(self, inputs: Inputs, layers: Folded, relu: bool) -> Tensor:
-        return shared_mlp_max(*_kernel_arguments(inputs, layers, relu))[0]
+        pooled, _ = shared_mlp_max(*_kernel_arguments(inputs, layers, relu))
+        return pooled
 
     def _train(self, inputs: Inputs, shared: Tensor | None, relu: bool) -> Tensor:
         return train_pooled(self._layers(), inputs, relu)
@@ -137,12 +141,5 @@ class SharedMLPMax(SharedMLP):
 
 
 def _kernel_arguments(inputs: Inputs, layers: Folded, relu: bool) -> tuple:
-    """Layers beyond what one call takes are run here, first."""
-    rows = inputs.rows
-    if len(layers) > MAX_LAYERS:
-        rows = shared_mlp(*_kernel_arguments(inputs, layers[:-MAX_LAYERS], True))
-    weights, biases = (
-        [weight for weight, _ in layers[-MAX_LAYERS:]],
-        [bias for _, bias in layers[-MAX_LAYERS:]],
-    )
-    return rows, inputs.offsets, inputs.mask, inputs.order, weights, biases, relu, inputs.operands
+    weights, biases = [weight for weight, _ in layers], [bias for _, bias in layers]
+    return inputs.rows, *inputs.layout, weights, biases, relu, inputs.operands

@@ -80,12 +80,12 @@ def cameras_for(depth: Tensor, intrinsics: Tensor) -> Tensor:
     return intrinsics if len(intrinsics) == 1 else intrinsics.to(depth.device)
 
 
-def _run(depth: Tensor, intrinsics: Tensor, *rest: Any) -> Tensor:
-    points = allocate_points(depth, intrinsics, *rest)
-    launch("backproject", depth, cameras_for(depth, intrinsics), *rest, points)
+def _run(depth: Tensor, intrinsics: Tensor, rgb: Tensor | None, *settings: object) -> Tensor:
+    points = allocate_points(depth, intrinsics, rgb)
+    launch("backproject", depth, cameras_for(depth, intrinsics), rgb, *settings, points)
     return points
 
 
 FRAME_SCHEMA = "Tensor depth, Tensor intrinsics, Tensor? rgb, float depth_scale, bool linearize"
 _op = Op(f"backproject({FRAME_SCHEMA}) -> Tensor", _run, allocate_points, reference.backproject)
-_op.differentiate_as(lambda _, *inputs: reference.points_of(*inputs))
+_op.differentiate_as(lambda _points, *inputs: reference.points_of(*inputs))

@@ -32,7 +32,7 @@ def normals_slope(
     normals: Tensor, points: Tensor, offsets: Tensor | None, k: int, *_: Any
 ) -> Tensor:
     """Zeros whose derivative with respect to `points` is that of the normals."""
-    indices = knn_op.fused(points.detach(), offsets, None, None, k)[1]
+    _, indices = knn_op.fused(points.detach(), offsets, None, None, k)
     return reference.first_order_change(normals, reference.covariances(points, indices))
 
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from pointops.arguments import require_same_device, require_tensor
 from pointops.ops.images import allocate_image, as_frames, run_filter
 from pointops.ops.registry import Op
-from pointops.reference import filters
+from pointops.reference import fill_holes as reference
 
 
 def fill_holes(image: Tensor, weight: Tensor) -> Tensor:
@@ -27,5 +27,5 @@ _op = Op(
     "fill_holes(Tensor image, Tensor weight) -> Tensor",
     partial(run_filter, "fill_holes"),
     allocate_image,
-    filters.fill_holes,
+    reference.fill_holes,
 )

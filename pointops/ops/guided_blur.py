@@ -6,7 +6,7 @@ from torch import Tensor
 from pointops.arguments import require_same_device
 from pointops.ops.images import allocate_image, as_frames, as_steps, per_frame, run_filter
 from pointops.ops.registry import Op
-from pointops.reference import filters
+from pointops.reference import guided_blur as reference
 
 
 def guided_blur(
@@ -30,5 +30,5 @@ _op = Op(
     "guided_blur(Tensor image, Tensor guide, Tensor strength, int[] steps) -> Tensor",
     partial(run_filter, "guided_blur"),
     allocate_image,
-    filters.guided_blur,
+    reference.guided_blur,
 )

@@ -36,8 +36,8 @@ def allocate_image(image: Tensor, *_: object) -> Tensor:
     return image.new_empty(image.shape)
 
 
-def run_filter(kernel: str, image: Tensor, *rest: object) -> Tensor:
+def run_filter(kernel: str, image: Tensor, *settings: object) -> Tensor:
     result = allocate_image(image)
     if result.numel():
-        launch(kernel, image, *rest, result)
+        launch(kernel, image, *settings, result)
     return result

@@ -31,7 +31,7 @@ def knn(
     if queries is None:
         if query_offsets is not None:
             raise ValueError("query_offsets was given without queries")
-        outputs = knn_op(*batch, None, None, as_count(k))
+        distances, indices = knn_op(*batch, None, None, as_count(k))
     else:
         asking = as_points(queries, query_offsets, "queries")
         require_same_device(points, queries, "queries")
@@ -41,9 +41,9 @@ def knn(
             raise ValueError("packed points and queries need both offsets and query_offsets")
         if asking.clouds != batch.clouds:
             raise ValueError(f"points has {batch.clouds} clouds, but queries has {asking.clouds}")
-        outputs = knn_op(*batch, *asking, as_count(k))
+        distances, indices = knn_op(*batch, *asking, as_count(k))
     rows = (points if queries is None else queries).shape[:-1]
-    return Neighbors(outputs[0].reshape(*rows, k), outputs[1].reshape(*rows, k))
+    return Neighbors(distances.reshape(*rows, k), indices.reshape(*rows, k))
 
 
 def _allocate(
@@ -72,6 +72,12 @@ def _run(
     return outputs
 
 
+def _distances(
+    outputs: tuple, points: Tensor, offsets: object, queries: Tensor | None, *_: object
+) -> Tensor:
+    return reference.distances_to(points, queries, Neighbors(*outputs).indices)
+
+
 knn_op = Op(
     "knn(Tensor points, Tensor? offsets, Tensor? queries, Tensor? query_offsets, int k)"
     " -> (Tensor, Tensor)",
@@ -79,6 +85,4 @@ knn_op = Op(
     _allocate,
     reference.knn,
 )
-knn_op.differentiate_as(
-    lambda outputs, points, _, queries, *__: reference.distances_to(points, queries, outputs[1])
-)
+knn_op.differentiate_as(_distances)

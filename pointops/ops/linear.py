@@ -1,4 +1,4 @@
-"""A training layer's product, forward and backward. csrc/ops.h gives the arguments' meaning.
+"""A training layer's product, forward and backward. csrc/cpu/linear.cpp explains the arguments.
 
 The CPU has one float32 kernel for each direction. Elsewhere the same result comes from torch's
 matrix product between `affine` kernels.
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pointops import backend
 from pointops.arguments import Batch
-from pointops.ops.affine import affine
+from pointops.ops.affine import activate, activate_backward_into, affine_into, norm_sums_for
 from pointops.ops.registry import Op
 
 # With fewer rows than either allows, handling the weights costs more than using them.
@@ -35,60 +35,53 @@ def _fuses(x: Tensor, outputs: int, order: Tensor | None, dtype: torch.dtype) ->
     )
 
 
-def _activated(
-    x: Tensor, mask: Tensor | None, norm: Tensor, relu: bool, dtype: torch.dtype
-) -> Tensor:
-    return affine(x, None, mask, None, norm[None], relu, x.dtype)[0].to(dtype)
-
-
-def _allocate(x: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    *_, weight, _, dtype = rest
-    sums = x.new_empty((2, weight.shape[0]), dtype=torch.float64)
-    return x.new_empty((*x.shape[:2], weight.shape[0]), dtype=dtype), sums
+def _allocate(*inputs: Any) -> tuple[Tensor, Tensor]:
+    x, *_, weight, _bias, dtype = inputs
+    z = x.new_empty((*x.shape[:2], weight.shape[0]), dtype=dtype)
+    return z, norm_sums_for(z)
 
 
 def _run(*inputs: Any) -> tuple[Tensor, Tensor]:
     x, offsets, mask, order, norm, relu, weight, bias, dtype = inputs
     if _fuses(x, len(weight), order, dtype):
-        outputs = _allocate(*inputs)
-        backend.launch("linear_forward", *inputs[:-1], *outputs)
-        return outputs
-    z = _activated(x, mask, norm, relu, dtype) @ weight.to(dtype).T
-    sums = z.new_empty((Batch(x, offsets).clouds, 2, z.shape[2]), dtype=torch.float64)
-    backend.launch("affine", z, offsets, mask, None, shift_only(bias), False, z, sums)
-    return z, sums.sum(0)
+        z, sums = _allocate(*inputs)
+        backend.launch("linear_forward", x, offsets, mask, order, norm, relu, weight, bias, z, sums)
+        return z, sums
+    z = activate(x, mask, norm, relu, x.dtype).to(dtype) @ weight.to(dtype).T
+    return z, affine_into(z, Batch(z, offsets), mask, None, shift_only(bias)).sum(0)
 
 
-def _allocate_backward(x: Tensor, offsets: Tensor | None, *rest: Any) -> tuple[Tensor, ...]:
-    weight, z = rest[4:6]
+def _allocate_backward(*inputs: Any) -> tuple[Tensor, ...]:
+    x, offsets, *_, weight, z, _gradient, _z_norm = inputs
     return (
         x.new_empty(0 if weight is None else x.shape),
-        x.new_empty((2, x.shape[2]), dtype=torch.float64),
+        norm_sums_for(x),
         x.new_empty((z.shape[2], x.shape[2]), dtype=torch.float32),
         x.new_empty((Batch(x, offsets).clouds, z.shape[2]), dtype=torch.float32),
     )
 
 
 def _run_backward(*inputs: Any) -> tuple[Tensor, ...]:
+    """Without a weight, x gets no gradient."""
     x, offsets, mask, order, norm, relu, weight, z, gradient, z_norm = inputs
     if _fuses(x, z.shape[2], order, z.dtype):
         x_gradient, sums, weight_gradient, bias_gradient = _allocate_backward(*inputs)
         # The kernel's weight and its gradient are (in, out).
-        turned = weight_gradient.new_empty(weight_gradient.shape[::-1])
-        layer = (*inputs[1:6], None if weight is None else weight.T.contiguous(), *inputs[7:])
-        wanted = None if weight is None else x_gradient
-        backend.launch("linear_backward", x, *layer, wanted, sums, turned, bias_gradient)
-        return x_gradient, sums, weight_gradient.copy_(turned.T), bias_gradient
-    gradient, bias_sums = affine(z, offsets, mask, gradient, z_norm[None], False, z.dtype)
-    activated = _activated(x, mask, norm, relu, z.dtype)
-    weight_gradient = gradient.flatten(0, 1).T @ activated.flatten(0, 1)
-    x_gradient, sums = x.new_empty(0), x.new_zeros((2, x.shape[2]), dtype=torch.float64)
-    if weight is not None:
-        x_gradient = (gradient @ weight.to(z.dtype)).to(x.dtype)
-        rows = x.flatten(0, 1)[None]
-        backend.launch(
-            "affine_backward", rows, mask, x_gradient, norm[None], relu, x_gradient, sums
-        )
+        turned_weight = None if weight is None else weight.T.contiguous()
+        turned_gradient = weight_gradient.new_empty(weight_gradient.T.shape)
+        layer = x, offsets, mask, order, norm, relu, turned_weight
+        outputs = None if weight is None else x_gradient, sums, turned_gradient, bias_gradient
+        backend.launch("linear_backward", *layer, z, gradient, z_norm, *outputs)
+        return x_gradient, sums, weight_gradient.copy_(turned_gradient.T), bias_gradient
+    z_gradient = torch.empty_like(z)
+    bias_sums = affine_into(z_gradient, Batch(z, offsets), mask, gradient, z_norm[None])
+    activated = activate(x, mask, norm, relu, x.dtype).to(z.dtype)
+    weight_gradient = z_gradient.flatten(0, 1).T @ activated.flatten(0, 1)
+    if weight is None:
+        x_gradient, sums = x.new_empty(0), norm_sums_for(x).zero_()
+    else:
+        passed_back = (z_gradient @ weight.to(z.dtype)).to(x.dtype)
+        x_gradient, sums = activate_backward_into(passed_back, x, mask, passed_back, norm, relu)
     return x_gradient, sums, weight_gradient.float(), bias_sums[:, 0].float()
 
 

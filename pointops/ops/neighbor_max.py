@@ -27,9 +27,9 @@ def neighbor_max(features: Tensor, indices: Tensor) -> Tensor:
             "indices must be (M, k) for (N, C) features, or (B, M, k) for (B, N, C), with k > 0; "
             f"got {tuple(indices.shape)} for {tuple(features.shape)}"
         )
-    if features.dim() == 3:
-        return _op(rows, indices.long())[0]
-    return _op(rows, indices.long()[None])[0].squeeze(0)
+    is_batch = features.dim() == 3
+    maxima, _ = _op(rows, indices.long() if is_batch else indices.long()[None])
+    return maxima if is_batch else maxima.squeeze(0)
 
 
 def _allocate(features: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,9 +56,10 @@ def _run_backward(gradient: Tensor, winners: Tensor, rows: int) -> Tensor:
 
 
 def _remember(ctx: Any, inputs: tuple, output: tuple) -> None:
-    ctx.rows = inputs[0].shape[1]
+    (features, _), (_, winners) = inputs, output
+    ctx.rows = features.shape[1]
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(output[1])
+    ctx.save_for_backward(winners)
 
 
 @once_differentiable

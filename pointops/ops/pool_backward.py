@@ -1,4 +1,4 @@
-"""The sparse gradient of a pooled linear layer. csrc/ops.h gives its meaning."""
+"""The sparse gradient of a pooled linear layer. csrc/cpu/pool_backward.cpp gives its meaning."""
 
 from typing import Any
 
@@ -12,10 +12,10 @@ def _allocate(x: Tensor, offsets: Any, winners: Tensor, weight: Tensor, *_: Any)
     return weight.new_empty(weight.shape)
 
 
-def _run(*inputs: Any) -> Tensor:
-    note_atomic_sums(inputs[0])
-    weight_gradient = _allocate(*inputs)
-    launch("pool_backward", *inputs, weight_gradient)
+def _run(x: Tensor, *others: Any) -> Tensor:
+    note_atomic_sums(x)
+    weight_gradient = _allocate(x, *others)
+    launch("pool_backward", x, *others, weight_gradient)
     return weight_gradient
 
 

@@ -17,7 +17,8 @@ class Op:
     """A torch op, called through the dispatcher or, under `use_reference`, in plain torch.
 
     `allocate(*inputs)` makes the empty outputs and is also the fake kernel. `run(*inputs)` gets
-    contiguous tensors. The ops behind `pointops.nn` have no `reference`, as the layers hold it.
+    contiguous tensors. The ops behind `pointops.nn` have no `reference`: the layers never call them
+    under `use_reference`.
     """
 
     def __init__(

@@ -37,10 +37,10 @@ def _allocate(*inputs: Any) -> tuple[Tensor, Tensor]:
     return points, points.new_empty((*points.shape[:-1], 3))
 
 
-def _run(depth: Tensor, intrinsics: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+def _run(depth: Tensor, intrinsics: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
     Batch(depth.flatten(1), None).check_offsets()
-    outputs = _allocate(depth, intrinsics, *rest)
-    launch("rgbd_to_cloud", depth, cameras_for(depth, intrinsics), *rest, *outputs)
+    outputs = _allocate(depth, intrinsics, *others)
+    launch("rgbd_to_cloud", depth, cameras_for(depth, intrinsics), *others, *outputs)
     return outputs
 
 
@@ -53,7 +53,8 @@ def _reference(*inputs: Any) -> tuple[Tensor, Tensor]:
 
 def _slope(outputs: tuple[Tensor, Tensor], *inputs: Any) -> tuple[Tensor, Tensor]:
     *frame, k = inputs
-    points, normals = reference.points_of(*frame), outputs[1]
+    _, normals = outputs
+    points = reference.points_of(*frame)
     slope = normals_slope(normals.flatten(1, 2), points.flatten(1, 2), None, k)
     return points, slope.reshape(normals.shape)
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from pointops.ops.images import allocate_image, as_frames, as_steps, per_frame, run_filter
 from pointops.ops.registry import Op
-from pointops.reference import filters
+from pointops.reference import smooth_planes as reference
 
 
 def smooth_planes(image: Tensor, tolerance: Tensor | float, steps: Sequence[int]) -> Tensor:
@@ -25,5 +25,5 @@ _op = Op(
     "smooth_planes(Tensor image, Tensor tolerance, int[] steps) -> Tensor",
     partial(run_filter, "smooth_planes"),
     allocate_image,
-    filters.smooth_planes,
+    reference.smooth_planes,
 )

@@ -47,6 +47,11 @@ def _run(points: Tensor, offsets: Tensor | None, voxel_size: float) -> tuple[Ten
     return means, inverse, cell_offsets
 
 
+def _means(outputs: tuple, points: Tensor, *_: object) -> Tensor:
+    voxels = Voxels(*outputs)
+    return reference.cell_means(points, voxels.inverse, voxels.points.shape[0])
+
+
 _op = Op(
     "voxel_downsample(Tensor points, Tensor? offsets, float voxel_size) "
     "-> (Tensor, Tensor, Tensor)",
@@ -55,6 +60,4 @@ _op = Op(
     reference.voxel_downsample,
     tags=(torch.Tag.cudagraph_unsafe,),  # it waits for the number of cells
 )
-_op.differentiate_as(
-    lambda outputs, points, *_: reference.cell_means(points, outputs[1], outputs[0].shape[0])
-)
+_op.differentiate_as(_means)

@@ -1,1 +1,1 @@
-"""Each op in plain torch, with the op's own arguments: the specification of its kernels."""
+"""The public ops in plain torch, with the ops' own arguments: the specification of the kernels."""

@@ -1,5 +1,3 @@
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -8,9 +6,11 @@ from pointops.color import decode_srgb
 from pointops.depth import is_measured
 
 
-def backproject(depth: Tensor, intrinsics: Tensor, *rest: Any) -> Tensor:
+def backproject(
+    depth: Tensor, intrinsics: Tensor, rgb: Tensor | None, depth_scale: float, linearize: bool
+) -> Tensor:
     check_intrinsics(intrinsics)
-    return points_of(depth, intrinsics, *rest)
+    return points_of(depth, intrinsics, rgb, depth_scale, linearize)
 
 
 def points_of(

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 from pointops.arguments import Batch
-from pointops.reference.clouds import for_each_row
+from pointops.clouds import for_each_row
 from pointops.reference.knn import knn, neighbor_offsets
 
 _MATRICES_AT_ONCE = 8192  # cuSOLVER refuses a batch of more than about 32,000

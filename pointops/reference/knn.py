@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 from pointops.arguments import Batch
-from pointops.reference.clouds import is_present, row_ranges
+from pointops.clouds import is_present, row_ranges
 
 _PAIRS_AT_ONCE = 2**22  # bounds the memory of the brute-force search
 

@@ -2,7 +2,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pointops.arguments import Batch
-from pointops.reference.clouds import for_each_row, times_own_matrix
+from pointops.clouds import for_each_row, times_own_matrix
 
 
 def shared_mlp(

@@ -1,5 +1,6 @@
 // Which element of a matrix each lane holds, from the PTX manual's "Matrix Fragments for
-// mma.m16n8k16" and "mma.m16n8k8". check_fragments.cpp compares these with CuTe's tables.
+// mma.m16n8k16 with floating point type", "Matrix Fragments for mma.m16n8k8" and "ldmatrix".
+// check_fragments.cpp compares these with CuTe's tables.
 #pragma once
 
 namespace pointops::emulator {

@@ -1,6 +1,7 @@
 """What every op owes torch: any strides, any threads, gradients, fake kernels and compilation."""
 
 from functools import partial
+from inspect import isfunction
 
 import pytest
 import torch
@@ -9,47 +10,21 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import pointops
+from pointops.examples import EXAMPLES, thirds
 from tests.examples import CAMERA, assert_identical, cloud, with_trained_norms
 
-
-def thirds(rows):
-    return torch.tensor([0, 1, 3], device=rows.device) * len(rows) // 3
-
-
-# Only powers of two divide alike everywhere, as CUDA multiplies by a number's reciprocal.
-def as_depth(rows):
-    return rows.reshape(-1, 12).abs() / 64 + 2
-
-
-def as_colour(rows):
-    return as_depth(rows)[..., None].expand(-1, -1, 3) / 4
-
-
-# Each takes (N, 3) rows, with N a multiple of 4.
-DIFFERENTIABLE = {
-    "knn": lambda rows: pointops.knn(rows, 5),
-    "knn with queries": lambda rows: pointops.knn(
-        rows, 3, 2 * rows, offsets=thirds(rows), query_offsets=thirds(rows)
-    ),
-    "neighbor_max": lambda rows: pointops.neighbor_max(
-        rows.repeat(1, 6), pointops.knn(rows, 4).indices
-    ),
-    "estimate_normals": lambda rows: pointops.estimate_normals(rows, 6, offsets=thirds(rows)),
-    "voxel_downsample": lambda rows: pointops.voxel_downsample(rows, 0.9),
-    "backproject": lambda rows: pointops.backproject(
-        as_depth(rows), CAMERA, as_colour(rows), linearize=True
-    ),
-    "rgbd_to_cloud": lambda rows: pointops.rgbd_to_cloud(as_depth(rows), CAMERA, k=7),
-}
-CALLS = DIFFERENTIABLE | {
-    "fill_holes": lambda rows: pointops.fill_holes(rows[None], rows),
-    "smooth_planes": lambda rows: pointops.smooth_planes(rows, 2.0, [1, 2]),
-    "guided_blur": lambda rows: pointops.guided_blur(rows[None], rows[None], [1, 2]),
-}
+CALLS = {name: example.call for name, example in EXAMPLES.items()}
+DIFFERENTIABLE = {name: CALLS[name] for name in EXAMPLES if EXAMPLES[name].differentiable}
 
 
 def total(outputs):
     return sum(x.sum() for x in tree_leaves(outputs) if x.is_floating_point())
+
+
+def test_every_op_has_an_example():
+    functions = [getattr(pointops, name) for name in pointops.__all__]
+    ops = [f.__name__ for f in functions if isfunction(f) and "pointops.ops." in f.__module__]
+    assert len(ops) >= 9 and set(ops) <= set(EXAMPLES)
 
 
 @pytest.mark.parametrize("name", CALLS)

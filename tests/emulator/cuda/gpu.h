@@ -9,7 +9,7 @@
 
 #include "block.h"
 #include "fragments.h"
-#include "ops.h"
+#include "kernel.h"
 
 #define POINTOPS_DEVICE inline
 #define POINTOPS_LAMBDA

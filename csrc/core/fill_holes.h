@@ -1,39 +1,11 @@
-// One pixel's work in the image filters that clean a depth frame.
+// One pixel's work in `fill_holes`.
 #pragma once
 
 #include "core/scalar.h"
 
 namespace pointops {
 
-// smooth_planes: moves a value toward the line through its two neighbours. The second difference is
-// zero on a plane, and across an edge it exceeds the tolerance, where Tukey's weight is zero. A NaN
-// neighbour leaves the value as it is.
-POINTOPS_INLINE float relax_toward_line(float before, float value, float after, float tolerance) {
-  constexpr float kRate = 0.3f;  // near 1/3, the plain mean of the three
-  const float bend = (before - value) + (after - value);
-  const float ratio = bend / tolerance, slack = 1 - ratio * ratio;
-  const float relaxed = value + kRate * bend * slack * slack;
-  return slack > 0 ? relaxed : value;
-}
-
-// guided_blur: the weight of a neighbour whose guide lies at this squared distance; 0 for NaN.
-POINTOPS_INLINE float affinity(float squared_distance, float strength) {
-  const float weight = strength / ((1 + squared_distance) * (1 + squared_distance));
-  return weight > 0 ? weight : 0;
-}
-
-POINTOPS_INLINE float weighted(float value, float weight) {
-  const float product = value * weight;
-  return weight > 0 ? product : 0;
-}
-
-POINTOPS_INLINE float blend(float before, float weight_before, float value, float after,
-                            float weight_after) {
-  return (value + weighted(before, weight_before) + weighted(after, weight_after)) /
-         (1 + weight_before + weight_after);
-}
-
-// fill_holes: one level of a frame's pyramid, with planar channels.
+// One level of a frame's pyramid, with planar channels.
 struct PyramidLevel {
   float* values;
   float* weights;
