@@ -5,6 +5,7 @@ from pointops.models.networks.base import Prediction
 from pointops.models.networks.checkpoint import load, save
 from pointops.models.networks.local.network import PoIntNetLocal
 from pointops.models.networks.point_net.network import PoIntNet
+from pointops.models.networks.surface.network import SurfaceNet
 from pointops.models.networks.tlpnet.network import TLPNet
 from pointops.models.pipeline.decomposition import (
     Decomposition,
@@ -20,6 +21,7 @@ __all__ = [
     "PoIntNetLocal",
     "Prediction",
     "Preparation",
+    "SurfaceNet",
     "TLPNet",
     "decompose",
     "decompose_cloud",

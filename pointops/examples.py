@@ -12,7 +12,7 @@ import pointops
 _CAMERA = torch.tensor([[50.0, 0, 19.5], [0, 52, 14], [0, 0, 1]], dtype=torch.float32, device="cpu")
 
 
-class Example(NamedTuple):
+class OpExample(NamedTuple):
     call: Callable[[Tensor], Any]  # takes (N, 3) rows, with N a multiple of 4
     tolerance: float  # of the relative error, against plain torch or another device
     differentiable: bool = True
@@ -48,23 +48,23 @@ def _packed_normals(rows: Tensor) -> Tensor:
 
 
 EXAMPLES = {
-    "backproject": Example(_backproject, 1e-5),
-    "rgbd_to_cloud": Example(lambda rows: pointops.rgbd_to_cloud(_depth(rows), _CAMERA), 1e-4),
-    "knn": Example(lambda rows: pointops.knn(rows, 16), 1e-6),
-    "knn with queries": Example(_knn_with_queries, 1e-6, waits=True),
-    "neighbor_max": Example(_neighbor_max, 1e-5, has_backward_kernel=True),
-    "estimate_normals": Example(pointops.estimate_normals, 1e-4),
-    "packed normals": Example(_packed_normals, 1e-4, waits=True),
-    "voxel_downsample": Example(
+    "backproject": OpExample(_backproject, 1e-5),
+    "rgbd_to_cloud": OpExample(lambda rows: pointops.rgbd_to_cloud(_depth(rows), _CAMERA), 1e-4),
+    "knn": OpExample(lambda rows: pointops.knn(rows, 16), 1e-6),
+    "knn with queries": OpExample(_knn_with_queries, 1e-6, waits=True),
+    "neighbor_max": OpExample(_neighbor_max, 1e-5, has_backward_kernel=True),
+    "estimate_normals": OpExample(pointops.estimate_normals, 1e-4),
+    "packed normals": OpExample(_packed_normals, 1e-4, waits=True),
+    "voxel_downsample": OpExample(
         lambda rows: pointops.voxel_downsample(rows, 0.9), 1e-6, waits=True
     ),
-    "fill_holes": Example(
+    "fill_holes": OpExample(
         lambda rows: pointops.fill_holes(rows[None], rows), 1e-5, differentiable=False
     ),
-    "smooth_planes": Example(
+    "smooth_planes": OpExample(
         lambda rows: pointops.smooth_planes(rows, 2.0, [1, 2]), 1e-5, differentiable=False
     ),
-    "guided_blur": Example(
+    "guided_blur": OpExample(
         lambda rows: pointops.guided_blur(rows[None], rows[None], [1, 2]),
         1e-5,
         differentiable=False,

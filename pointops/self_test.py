@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 import pointops
-from pointops.examples import EXAMPLES, Example
+from pointops.examples import EXAMPLES, OpExample
 
 WRONG_RESULT = "relative error"  # how that fault begins; any other is an exception's message
 _Call = Callable[[Tensor], Any]
@@ -58,7 +58,7 @@ def _checks() -> dict[str, tuple[_Call, _Call, float]]:
     return checks | {"training": (train, train, 1e-2)}
 
 
-def _with_gradient(example: Example, rows: Tensor) -> list[Tensor]:
+def _with_gradient(example: OpExample, rows: Tensor) -> list[Tensor]:
     rows = rows.detach().requires_grad_()
     result = example.call(rows)
     return [result, *torch.autograd.grad(result.square().sum(), rows)]

@@ -98,24 +98,32 @@ def _moved_back(means: Tensor, shift: Sequence[float]) -> Tensor:
     return means - F.pad(means.new_tensor(shift), (0, means.shape[1] - 3))
 
 
-def interpolate(cells: Cells, features: Tensor, points: Tensor, offsets: Tensor) -> Tensor:
-    """The cells' features at the points, blended from the nearest ones.
+class Blend(NamedTuple):
+    """The cells that each of some points reads, and their shares."""
 
-    A weight reaches zero where the next cell takes that one's place, so there are no seams.
-    """
-    if len(features) == 0:
-        return features.new_zeros((len(points), features.shape[1]))
+    cells: Tensor
+    shares: Tensor
+
+    def of(self, features: Tensor) -> Tensor:
+        if len(features) == 0:
+            return features.new_zeros((len(self.cells), features.shape[1]))
+        with torch.autocast(features.device.type, enabled=False):
+            features = features.to(self.shares.dtype)
+            return F.embedding_bag(self.cells, features, per_sample_weights=self.shares, mode="sum")
+
+
+def blend_at(cells: Cells, points: Tensor, offsets: Tensor) -> Blend:
+    """A share reaches zero where the next cell takes that one's place, so there are no seams."""
     distances, indices = nearest_cells(cells, _PARENTS + 1, points, offsets)
     distances = transposed(distances).div(cells.size).clamp(max=_REACH)
     weights = (distances[-1] - distances[:-1]).square()
     weights[0] += 1e-8
-    with torch.autocast(features.device.type, enabled=False):
-        return F.embedding_bag(
-            indices[:, :-1].clamp(min=0),
-            features.to(weights.dtype),
-            per_sample_weights=transposed(weights / weights.sum(0)),
-            mode="sum",
-        )
+    return Blend(indices[:, :-1].clamp(min=0), transposed(weights / weights.sum(0)))
+
+
+def interpolate(cells: Cells, features: Tensor, points: Tensor, offsets: Tensor) -> Tensor:
+    """The cells' features at the points, blended from the nearest ones."""
+    return blend_at(cells, points, offsets).of(features)
 
 
 def nearest_cells(cells: Cells, k: int, points: Tensor, offsets: Tensor) -> pointops.Neighbors:

@@ -45,6 +45,13 @@ class Stream:
                 self.progress(name, start / max(self.count, 1))
             yield slice(start, start + size)
 
+    def tiles(self, name: str, image: Tensor) -> Iterator[tuple[slice, slice]]:
+        """One pass over an image."""
+        for rows, columns in tiles(image):
+            if self.progress:
+                self.progress(name, rows.start / len(image))
+            yield rows, columns
+
     def gather(self, values: Tensor) -> Tensor:
         """The rows of `values` in every process, in rank order."""
         if self.group is None:

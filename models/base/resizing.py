@@ -1,5 +1,6 @@
 """Resizing of masked images, in which pixels outside the mask never leak into those inside."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from pointops import InputError
 
 _LEAST_COVERAGE = 1e-6
+_LONGEST = 8  # a working size's sides, in sides of a square
 _WIDEST_FILTER = 32  # in pixels; on CUDA, its weights must fit in shared memory
 
 
@@ -20,20 +22,28 @@ def bounding_box(mask: Tensor) -> tuple[slice, slice]:
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
 
 
-def resized(layers: Tensor, height: int, width: int) -> Tensor:
-    """(H, W, C) values, filtered so that fine patterns leave no false ones."""
-    planes = layers.permute(2, 0, 1)[None]
-    most = [
-        min(old, _WIDEST_FILTER * new)
-        for old, new in zip(layers.shape, (height, width), strict=False)
-    ]
-    planes = (
-        planes
-        if most == list(layers.shape[:2])
-        else F.adaptive_avg_pool2d(planes, (most[0], most[1]))
+def working_size(shape: Sequence[int], side: int, multiple: int) -> tuple[int, int]:
+    """About the area of a square of that side, in about the proportions of `shape`."""
+    scale = side / math.prod(shape) ** 0.5
+    height, width = (
+        min(max(round(scale * length / multiple), 1), _LONGEST * side // multiple) * multiple
+        for length in shape
     )
-    planes = F.interpolate(planes, (height, width), mode="bilinear", antialias=True)
-    return planes[0].permute(1, 2, 0)
+    return height, width
+
+
+def resized(layers: Tensor, height: int, width: int) -> Tensor:
+    """`resized_planes` for (H, W, C) values."""
+    return resized_planes(layers.permute(2, 0, 1)[None], height, width)[0].permute(1, 2, 0)
+
+
+def resized_planes(planes: Tensor, height: int, width: int) -> Tensor:
+    """(B, C, H, W) values, filtered so that fine patterns leave no false ones."""
+    old_height, old_width = planes.shape[2:]
+    most = min(old_height, _WIDEST_FILTER * height), min(old_width, _WIDEST_FILTER * width)
+    if most != (old_height, old_width):
+        planes = F.adaptive_avg_pool2d(planes, most)
+    return F.interpolate(planes, (height, width), mode="bilinear", antialias=True)
 
 
 def uncovered(layers: Tensor, least: float = _LEAST_COVERAGE) -> Tensor:

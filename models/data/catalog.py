@@ -8,7 +8,7 @@ from pointops import InputError
 from pointops.models.data.example import DataOptions, Source, Split
 
 ON_DISK = ("mit", "sintel", "shapenet", "folder")
-GENERATED = ("renders",)
+GENERATED = ("renders", "world")
 DATA_SETS = (*ON_DISK, *GENERATED)
 
 

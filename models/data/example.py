@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,13 @@ class Source(NamedTuple):
     name: str
     files: tuple[Path, ...]  # all that `read` depends on
     read: Callable[[], Example]
+    trace: Callable[[], list[Any]] | None = None  # a scene's views, which take any light
+
+
+def seeds_of(split: Split, count: int) -> range:
+    """Of generated scenes."""
+    first = {"train": 0, "validation": 10**9, "test": 2 * 10**9}[split]
+    return range(first, first + count)
 
 
 def hold_out(sources: list[Source], split: Split) -> list[Source]:

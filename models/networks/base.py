@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pointops import InputError
 from pointops.models.base.chunks import Chunk, Stream
+from pointops.models.base.devices import fastest_precision
 from pointops.models.base.validation import Validated
 from pointops.models.inputs.frame import NEEDS_DEPTH
 from pointops.models.inputs.preparation import Preparation
@@ -77,6 +78,27 @@ class PointNetwork(Network):
                 "inputs, or use a pointops checkpoint"
             )
         return self
+
+    def split_frame(self, points: Tensor, normals: Tensor, stream: Stream) -> Prediction:
+        """For (H, W, ...) inputs. Unless a network has a use for their grid, they are a cloud."""
+        rows, facing = points.flatten(0, 1), normals.flatten(0, 1)
+        result = Prediction(*(torch.empty_like(facing) for _ in Prediction._fields))
+        self.split_rows(stream, lambda chunk: (rows[chunk], facing[chunk]), result)
+        return Prediction(*(layer.view_as(normals) for layer in result))
+
+    def split_rows(self, stream: Stream, rows: Rows, result: Prediction) -> Prediction:
+        """The result of a single call, for a cloud of any size. `rows` may come out of `result`'s
+        albedo and shading, as those are written only after the survey, and a chunk after its read.
+        """
+
+        def in_own_type(chunk: slice) -> tuple[Tensor, Tensor]:
+            points, normals = rows(chunk)
+            return points.to(self.dtype), normals.to(self.dtype)
+
+        with fastest_precision(torch.empty(0, device=stream.device)):
+            reader = self.survey_stream(stream, in_own_type, scratch=result.light)
+            chunks = stream.chunks("Shading", self.reading_chunk)
+            return read_in_chunks(reader, in_own_type, chunks, result)
 
     def survey_stream(self, stream: Stream, rows: Rows, scratch: Tensor) -> Reader:
         """Learns what it needs of one cloud of any size, and returns what reads any chunk's result.

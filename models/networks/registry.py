@@ -5,10 +5,11 @@ from pathlib import Path
 from pointops.models.networks.base import Network
 from pointops.models.networks.local.network import PoIntNetLocal
 from pointops.models.networks.point_net.network import PoIntNet
+from pointops.models.networks.surface.network import SurfaceNet
 from pointops.models.networks.tlpnet.network import TLPNet
 
 NETWORKS: dict[str, type[Network]] = {
-    network.name: network for network in (PoIntNet, PoIntNetLocal, TLPNet)
+    network.name: network for network in (PoIntNet, PoIntNetLocal, SurfaceNet, TLPNet)
 }
 DEFAULT, DEFAULT_WITHOUT_DEPTH = PoIntNetLocal.name, TLPNet.name
 

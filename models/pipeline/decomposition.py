@@ -10,7 +10,7 @@ from torch import Tensor
 from pointops import InputError
 from pointops.models.base.chunks import Chunk, Progress, Stream, tiles
 from pointops.models.base.color import is_lit, linear_color
-from pointops.models.base.devices import Device, fastest_precision, may_hold
+from pointops.models.base.devices import Device, may_hold
 from pointops.models.base.resizing import bounding_box
 from pointops.models.base.statistics import sample_lit_rows
 from pointops.models.inputs.exposure import Meter
@@ -18,7 +18,7 @@ from pointops.models.inputs.frame import DepthFrame, as_frame
 from pointops.models.inputs.photo import Photo, as_photo
 from pointops.models.inputs.preparation import prepare_frame
 from pointops.models.inputs.scan import Columns, Scan, split_columns
-from pointops.models.networks.base import Network, PointNetwork, Prediction, Rows, read_in_chunks
+from pointops.models.networks.base import Network, PointNetwork, Prediction
 from pointops.models.networks.choice import ModelChoice, choose_network, model_for
 from pointops.models.pipeline.finishing import finish
 
@@ -131,8 +131,8 @@ def _split_frame(frame: DepthFrame, network: PointNetwork, stream: Stream) -> De
         stream.progress("Preparing", 0)
     prepared = prepare_frame(frame, network.preparation)
     points, normals, positions, meter, sample, valid, on_backdrop = prepared
-    result = Prediction(*(torch.empty_like(normals) for _ in Prediction._fields))
-    albedo, shading, light = _predict(network, stream, lambda x: (points[x], normals[x]), result)
+    found = network.split_frame(*(x.unflatten(0, valid.shape) for x in (points, normals)), stream)
+    albedo, shading, light = (layer.flatten(0, 1) for layer in found)
     backdrop = on_backdrop.flatten() if may_hold(on_backdrop) else None
     finish(albedo, shading, stream, meter, lambda x: x[sample], _colors_of(frame), backdrop)
     if backdrop is not None:
@@ -150,7 +150,7 @@ def _split_cloud(
     scan = Scan(columns, color_space, viewpoint, network.preparation, stream)
     # The network's inputs are of no further use, so its results take their memory.
     result = Prediction(scan.color, scan.placed, stream.new_layer(torch.float32, 3))
-    albedo, shading, light = _predict(network, stream, scan.rows, result)
+    albedo, shading, light = network.split_rows(stream, scan.rows, result)
     finish(albedo, shading, stream, scan.meter, scan.sampled, scan.given_color, scan.on_backdrop)
     normals, view = scan.normals, scan.view.to(light)
     for chunk in stream.chunks("Turning back", Chunk.SMALL):
@@ -181,21 +181,6 @@ def _split_photo(photo: Photo, network: Network) -> Decomposition:
     finish(*rows, stream, meter, lambda layer: layer[sample], _colors_of(photo))
     view = torch.eye(3, device=albedo.device)
     return Decomposition(albedo, shading, None, None, photo.mask, None, view)
-
-
-def _predict(network: PointNetwork, stream: Stream, rows: Rows, result: Prediction) -> Prediction:
-    """The result of a single call, for a cloud of any size. `rows` may come out of `result`'s
-    albedo and shading, as those are written only after the survey, and each chunk after its read.
-    """
-
-    def in_its_type(chunk: slice) -> tuple[Tensor, Tensor]:
-        points, normals = rows(chunk)
-        return points.to(network.dtype), normals.to(network.dtype)
-
-    with fastest_precision(torch.empty(0, device=stream.device)):
-        reader = network.survey_stream(stream, in_its_type, scratch=result.light)
-        chunks = stream.chunks("Shading", network.reading_chunk)
-        return read_in_chunks(reader, in_its_type, chunks, result)
 
 
 def _colors_of(image: Photo | DepthFrame) -> Callable[[slice], Tensor]:

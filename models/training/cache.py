@@ -16,17 +16,17 @@ from torch.utils.data import DataLoader
 
 from pointops import InputError
 from pointops.models.base.outputs import OutputFile, digest_of
-from pointops.models.data.example import Example, Source
+from pointops.models.data.example import Source
 
 
 class Cache:
-    """`settings` must name everything that `make` depends on. Floats are stored as float16."""
+    """`settings` must name everything that `make` depends on. float32 is stored as float16."""
 
     def __init__(
         self,
         folder: Path,
         sources: Sequence[Source],
-        make: Callable[[Example], dict[str, Tensor]],
+        make: Callable[[Source], dict[str, Tensor]],
         settings: str,
     ) -> None:
         self._sources, self._make = sources, make
@@ -75,16 +75,18 @@ class Cache:
     def _store(self, index: int) -> str:
         """Returns a bad sample's message, which a worker would bury in a traceback if raised."""
         try:
-            made = self._make(self._sources[index].read())
+            made = self._make(self._sources[index])
         except (InputError, OSError) as error:
             return f"sample {self.name(index)}: {error}"
-        tensors = {
-            key: (x.half() if x.is_floating_point() else x).contiguous() for key, x in made.items()
-        }
+        tensors = {key: _compact(values) for key, values in made.items()}
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             return f"sample {self.name(index)}: its labels are not finite; is its albedo black?"
         OutputFile(self._paths[index], overwrite=True).write(safetensors.torch.save(tensors))
         return ""
+
+
+def _compact(values: Tensor) -> Tensor:
+    return (values.half() if values.dtype == torch.float32 else values).contiguous()
 
 
 def _key(values: object) -> str:

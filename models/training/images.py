@@ -17,8 +17,10 @@ from pointops.models.inputs.exposure import Meter
 from pointops.models.networks.tlpnet.network import ImagePreparation
 from pointops.models.training.augment import relevel, repaint
 from pointops.models.training.labels import albedo_and_shading, checked_rows
+from pointops.models.training.samples import Sample
 
 _MASK = 9
+_DARK = 0.005  # keeps the quotient of two dark values near 1
 _MOST_PIXELS = 384**2  # leaves room to crop the paper's 256x256 images
 _COVERAGE = 0.3  # a resampled pixel with less of it is outside the mask
 _ZOOMS = (0.95, 1.7)  # a frame's side over a crop's, for equal areas
@@ -33,10 +35,22 @@ def labelled_image(preparation: ImagePreparation, example: Example) -> dict[str,
     color, sample = meter.exposed(color), sample[meter.rows]
     labels = albedo_and_shading(example, mask, sample, preparation.brightness)
     layers = torch.cat([color, *labels, mask.view(-1, 1)], 1).unflatten(0, mask.shape)[box]
+    return {"layers": limited(layers)}
+
+
+def layers_of(sample: Sample) -> Tensor:
+    """Gloss and noise count as shading."""
+    color, albedo, mask = (torch.from_numpy(x) for x in (sample.color, sample.albedo, sample.mask))
+    shading = (color + _DARK) / (albedo + _DARK)
+    return torch.cat([color, albedo, shading, mask[..., None]], -1) * mask[..., None]
+
+
+def limited(layers: Tensor) -> Tensor:
+    """Reduced, if it is larger than training needs."""
     if (scale := (_MOST_PIXELS / layers[..., 0].numel()) ** 0.5) < 1:
         height, width = (max(round(scale * side), 1) for side in layers.shape[:2])
-        layers = fitted(layers, height, width)
-    return {"layers": layers}
+        return fitted(layers, height, width)
+    return layers
 
 
 def fitted(layers: Tensor, height: int, width: int) -> Tensor:

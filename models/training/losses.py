@@ -1,5 +1,7 @@
 """Losses on clouds and images. Each is a mean over a batch's points, pairs or samples."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,6 +10,7 @@ import pointops
 
 _RATIO_FLOOR = 0.02  # raw colour ratios explode in darker pixels
 _SHADOW_FLOOR = 0.01
+_ALBEDO_FLOOR = 0.015
 _GLARE = 4  # brighter values are highlights, and would outweigh everything else
 _IMAGE_GLARE = 2.5  # the same, for squared errors
 _OCTAVES = 5
@@ -70,6 +73,32 @@ def roughness(errors: Tensor, points: Tensor, offsets: Tensor) -> Tensor:
 def angle_loss(predicted: Tensor, label: Tensor) -> Tensor:
     """The chord between unit vectors. Points with a zero label add nothing."""
     return ((predicted - label).square().sum(1) + 1e-4).sqrt().where(label.any(1), 0).mean()
+
+
+class AlbedoErrors(NamedTuple):
+    albedo: Tensor
+    shading: Tensor
+    log: Tensor  # of each value
+
+
+def albedo_errors(albedo: Tensor, label: Tensor, color: Tensor, weight: Tensor) -> AlbedoErrors:
+    """Of (B, 3, H, W) albedo and of the grey shading that it implies, but for each one's scale."""
+    errors = ((albedo + _ALBEDO_FLOOR) / (label + _ALBEDO_FLOOR)).log()
+    root, grey = weight.sqrt(), color.sum(1, True) * weight.floor()
+    shading, true_shading = (grey / (x.sum(1, True) + _ALBEDO_FLOOR) for x in (albedo, label))
+    level = weight.sum((1, 2, 3), True) / (true_shading.sum((1, 2, 3), True) + 1e-6)
+    return AlbedoErrors(
+        scaled_error(albedo * root, label * root) + weighted_spread(errors, weight),
+        scaled_error(shading * level, true_shading * level),
+        errors,
+    )
+
+
+def weighted_spread(errors: Tensor, weight: Tensor) -> Tensor:
+    """`spread` for (B, 3, H, W) errors with a weight for each pixel."""
+    weight = weight / (3 * weight.sum((1, 2, 3), True)).clamp(min=1)
+    mean = (errors * weight).sum((1, 2, 3), True)
+    return ((errors - mean).abs() * weight).sum() / len(errors) + 0.2 * mean.square().mean()
 
 
 def mse_cosine(predicted: Tensor, label: Tensor, mask: Tensor) -> Tensor:

@@ -74,4 +74,5 @@ def test_a_tone_curve_has_its_known_scores(data):
         for measure in scores[0]:
             values = [one[measure] for one in scores if one[measure] is not None]
             found[real_set.name, measure] = real_set.average(values)
-    assert list(found.values()) == pytest.approx([0.55, 0.59, 0.66, 0.52, 0.52, 0.69], abs=0.006)
+    expected = [0.519, 0.547, 0.495, 0.503, 0.503, 0.671]  # by an independent implementation
+    assert list(found.values()) == pytest.approx(expected, abs=0.001)

@@ -8,13 +8,13 @@ import pytest
 
 from pointops import InputError
 from pointops.models.data import world
+from pointops.models.data.world import sampling
 from pointops.models.data.world import views as stored
-from pointops.models.data.world.light import sampling
-from pointops.models.data.world.light.sources import Bulb, Lamps, Sky, Sun, Window
+from pointops.models.data.world.lights import Bulb, Lamps, Opening, Sky, Sun
 from pointops.models.data.world.scenery.library import open_library
 from pointops.models.data.world.scenery.materials import Material, pictured
 from pointops.models.data.world.scenery.parts import (
-    Scene,
+    Place,
     Viewpoint,
     ball,
     bounds,
@@ -37,7 +37,7 @@ def floor(material=GREY):
 def traced(parts, lights, eye=(0, 2, 1), target=(0, 0, 0), size=(36, 48)):
     """A view, its lights' absolute shading, and its points in the scene's frame."""
     viewpoint = Viewpoint(np.array(eye, float), np.array(target, float), 1)
-    scene = Scene(parts, lights, lambda _: viewpoint, np.zeros(3), 0.2)
+    scene = Place(parts, lights, lambda _: viewpoint, np.zeros(3), 0.2)
     (view,) = trace_scene(scene, *size, 1, False, np.random.default_rng(0))
     shading = view.shading * view.strengths[:, None, None, None]
     return view, shading, in_world(view) * [1, -1, -1]
@@ -90,7 +90,7 @@ def test_the_sky_through_a_window_is_the_sky_through_a_hole():
     parts += [box([x, 0, -1], [x + 0.1, 9, 9], black) for x in (-9, 8.9)]
     parts += [box([-9, y, -1.01], [9, y + 0.1, 9], black) for y in (-0.1, 8.9)]
     parts.append(box([-9, 0, 8.9], [9, 9, 9], black))
-    window = Window(np.array([-1, 0.5, -1.01]), np.array([2.0, 0, 0]), 1.5 * UP)
+    window = Opening(np.array([-1, 0.5, -1.01]), np.array([2.0, 0, 0]), 1.5 * UP)
     lights = [Sky(WHITE_SKY, (window,)), Sky(WHITE_SKY)]
     view, *_ = traced(parts, lights, eye=(0, 1, 0.1))
     assert view.strengths[0] == pytest.approx(view.strengths[1], rel=0.05)
@@ -197,16 +197,16 @@ def test_views_agree_through_their_poses_also_when_repainted():
 
 def test_a_fused_room_stands_on_one_floor_at_any_heading():
     views = room_views(False)
-    straight, turned = (
+    (straight, _, _), (turned, normals, photo) = (
         world.fuse(views, np.random.default_rng(0), sensors=0, heading=angle)
         for angle in (0, np.pi / 2)
     )
-    assert set(straight.view) == {0, 1, 2} and len(set(map(len, straight))) == 1
-    x, y, z = straight.points.T
-    np.testing.assert_allclose(turned.points, np.c_[z, y, -x], atol=1e-4)
+    assert photo.image.shape == turned.shape and len(turned) == 3 * len(views[0].depth)
+    x, y, z = np.moveaxis(straight, 2, 0)
+    np.testing.assert_allclose(turned, np.dstack([z, y, -x]), atol=1e-4)
     on_floor = np.abs(y) < 1e-3
-    assert y.max() < 1e-3 and len(set(straight.view[on_floor])) > 1
-    np.testing.assert_allclose(np.median(turned.normals[on_floor], 0), [0, -1, 0], atol=0.02)
+    assert np.nanmax(y) < 1e-3 and on_floor.reshape(3, -1).any(1).sum() > 1
+    np.testing.assert_allclose(np.median(normals[on_floor], 0), [0, -1, 0], atol=0.02)
 
 
 def test_a_view_survives_its_cache():

@@ -22,7 +22,7 @@ _OBJECTS = dict(zip(_SHAPES, (6, 10, 20, 3, 10, 16, 2, 33), strict=True))
 _PARTS = dict(zip(_SHAPES, (0, 3, 8, 1, 0, 0, 1, 2), strict=True))
 
 
-class Surface(NamedTuple):
+class Body(NamedTuple):
     mesh: Mesh
     albedo: Texture
     relief: Texture
@@ -30,7 +30,7 @@ class Surface(NamedTuple):
 
 
 class Scene(NamedTuple):
-    surfaces: list[Surface]
+    surfaces: list[Body]
     camera_position: np.ndarray
     camera_rotation: np.ndarray  # from the camera's frame to the world's
     focal_length: float  # in image heights
@@ -39,10 +39,10 @@ class Scene(NamedTuple):
 
 
 def random_room(rng: np.random.Generator, assets: Assets) -> Scene:
-    def surface(mesh: Mesh, size: float, plain: float, pale: float) -> Surface:
+    def surface(mesh: Mesh, size: float, plain: float, pale: float) -> Body:
         albedo = random_texture(rng, assets, size, plain, rng.random() < pale)
         gloss = rng.choice([0, 0, 0, 0.3, 1, 4])
-        return Surface(mesh, albedo, random_relief(rng, size, 0.06), gloss)
+        return Body(mesh, albedo, random_relief(rng, size, 0.06), gloss)
 
     box, still = primitive("box"), np.eye(3)
     half = np.array([rng.uniform(0.8, 3.5), rng.uniform(1.2, 1.7), rng.uniform(1.5, 5)])
@@ -90,9 +90,9 @@ def random_room(rng: np.random.Generator, assets: Assets) -> Scene:
 
 
 def random_object(rng: np.random.Generator, assets: Assets) -> Scene:
-    def surface(mesh: Mesh) -> Surface:
+    def surface(mesh: Mesh) -> Body:
         albedo = random_texture(rng, assets, 2, 0.06, rng.random() < 0.5)
-        return Surface(mesh, albedo, random_relief(rng, 2, 0.6), rng.choice([0] * 8 + [0.3, 2]))
+        return Body(mesh, albedo, random_relief(rng, 2, 0.6), rng.choice([0] * 8 + [0.3, 2]))
 
     body = random_shape(rng, assets, _OBJECTS)
     is_flat = np.ptp(body.vertices[:, 2]) < 0.6 * np.ptp(body.vertices[:, :2], axis=0).min()

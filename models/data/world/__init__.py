@@ -3,21 +3,24 @@
 docs/rendering.md describes them. Needs the `train` extra.
 """
 
-from pointops.models.data.world.developing import Photo, develop, repaint
-from pointops.models.data.world.fusing import Cloud, fuse
+from pointops.models.data.world.developing import Shot, develop, repaint
+from pointops.models.data.world.fusing import fuse
 from pointops.models.data.world.looks import Look, random_look
+from pointops.models.data.world.relighting import vary_lights
+from pointops.models.data.world.scenes import sources
 from pointops.models.data.world.tracing import KINDS, trace
 from pointops.models.data.world.views import View
 
 __all__ = [
     "KINDS",
-    "Cloud",
     "Look",
-    "Photo",
+    "Shot",
     "View",
     "develop",
     "fuse",
     "random_look",
     "repaint",
+    "sources",
     "trace",
+    "vary_lights",
 ]

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pointops.models.data.render.shapes import rotation, unit
-from pointops.models.data.world.light.geometry import Geometry
-from pointops.models.data.world.light.sampling import column
-from pointops.models.data.world.scenery.parts import Scene, Viewpoint
+from pointops.models.data.world.sampling import column
+from pointops.models.data.world.scenery.parts import Place, Viewpoint
+from pointops.models.data.world.transport.geometry import Geometry
 
 _CANDIDATES, _MOST_CANDIDATES = 3, 40
 _PREVIEW = (18, 24)
 _CENTER = np.zeros((1, 2))
 
 
-class Camera(NamedTuple):
+class Pinhole(NamedTuple):
     size: tuple[int, int]  # height and width
     intrinsics: np.ndarray
     pose: np.ndarray  # from the camera's frame, where y is down, to the scene's
@@ -35,14 +35,14 @@ class Camera(NamedTuple):
 
 
 def choose_cameras(
-    scene: Scene,
+    scene: Place,
     geometry: Geometry,
     height: int,
     width: int,
     count: int,
     nearby: bool,
     rng: np.random.Generator,
-) -> list[Camera]:
+) -> list[Pinhole]:
     first = _good_viewpoint(scene, geometry, rng)
     others = [
         _nudged(first, rng) if nearby else _good_viewpoint(scene, geometry, rng)
@@ -51,7 +51,7 @@ def choose_cameras(
     return [_camera(viewpoint, height, width) for viewpoint in (first, *others)]
 
 
-def _camera(viewpoint: Viewpoint, height: int, width: int) -> Camera:
+def _camera(viewpoint: Viewpoint, height: int, width: int) -> Pinhole:
     forward = unit(viewpoint.target - viewpoint.eye)
     right = unit(np.cross(forward, [0, 1, 0]))
     pose = np.eye(4)
@@ -59,10 +59,10 @@ def _camera(viewpoint: Viewpoint, height: int, width: int) -> Camera:
     pose[:3, :3], pose[:3, 3] = upright @ rotation(0, 0, viewpoint.roll), viewpoint.eye
     focal = viewpoint.focal_length * min(height, 0.75 * width)
     intrinsics = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
-    return Camera((height, width), intrinsics, pose)
+    return Pinhole((height, width), intrinsics, pose)
 
 
-def _good_viewpoint(scene: Scene, geometry: Geometry, rng: np.random.Generator) -> Viewpoint:
+def _good_viewpoint(scene: Place, geometry: Geometry, rng: np.random.Generator) -> Viewpoint:
     """The most varied of a few, among those that are not pressed against something."""
     scored = []
     for _ in range(_MOST_CANDIDATES):

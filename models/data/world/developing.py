@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import torch
 
+import pointops
 from pointops.models.data.render import sensor
 from pointops.models.data.world.looks import Look, random_look
 from pointops.models.data.world.scenery.colors import any_color
@@ -16,7 +17,6 @@ from pointops.models.data.world.views import (
     decode_albedo,
     decode_glow,
     encode_albedo,
-    encode_srgb,
 )
 
 _TONE_STEPS, _TONE_RANGE = 16384, 2  # of the table from linear values to levels
@@ -25,7 +25,7 @@ _SMALL_MATERIAL = 0.04  # a share of the bounces, below which a new colour would
 _NEW_COLORS = 12
 
 
-class Photo(NamedTuple):
+class Shot(NamedTuple):
     """(H, W, ...) arrays in the camera's frame. The labels are linear float32.
 
     Before noise and the tone curve, the image is albedo x shading + glow.
@@ -43,7 +43,7 @@ class Photo(NamedTuple):
 
 def develop(
     view: View, rng: np.random.Generator, look: Look | None = None, *, sensors: float = 0.7
-) -> Photo:
+) -> Shot:
     """A photo with a random look unless one is given, and with measured depth by chance `sensors`.
 
     Two photos of a view have the same albedo, but for the blur of their lenses.
@@ -55,6 +55,8 @@ def develop(
         color = np.tile(look.lights[number], (albedo.shape[1], 1))  # NumPy is slow on rows of 3
         shading += torch.from_numpy(view.shading[number]).float().numpy() * color
         glow += decode_glow(view.glow[number]) * color
+    if look.hardness != 1:
+        shading = np.maximum(shading, 0) ** np.float32(look.hardness)
     falloff = _falloff(view.depth.shape, look.vignette)
     shading *= cv2.merge([falloff] * 3)
     glow *= cv2.merge([np.where(view.mask, falloff * float(look.gloss), falloff)] * 3)
@@ -66,9 +68,7 @@ def develop(
         shading = diffuse / np.maximum(albedo, 1e-6)
     image = _recorded(diffuse + glow, look, rng)
     depth = _measured(view, rng) if rng.random() < sensors and view.depth.any() else view.depth
-    return Photo(
-        image, depth, view.intrinsics, view.mask, albedo, shading, _light(view, look), glow
-    )
+    return Shot(image, depth, view.intrinsics, view.mask, albedo, shading, _light(view, look), glow)
 
 
 def repaint(views: list[View], rng: np.random.Generator) -> list[View]:
@@ -118,11 +118,11 @@ def _recorded(radiance: np.ndarray, look: Look, rng: np.random.Generator) -> np.
 
 
 def _tone_curve(look: Look) -> np.ndarray:
-    linear = np.linspace(0, _TONE_RANGE, _TONE_STEPS + 1)
+    linear = np.linspace(0, _TONE_RANGE, _TONE_STEPS + 1, dtype=np.float32)
     if look.shoulder:
         over = np.maximum(linear - (1 - look.shoulder), 0)
         linear = linear - over + look.shoulder * np.tanh(over / look.shoulder)
-    levels = encode_srgb(linear)
+    levels = pointops.encode_srgb(torch.from_numpy(linear).clamp(max=1)).numpy()
     levels += look.contrast * levels * (1 - levels) * (2 * levels - 1)
     return np.rint(255 * levels).astype(np.uint8)
 

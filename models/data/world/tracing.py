@@ -8,18 +8,18 @@ import numpy as np
 
 from pointops import InputError
 from pointops.models.data.world import views as stored
-from pointops.models.data.world.cameras import Camera, choose_cameras
-from pointops.models.data.world.light.bounces import Bounces
-from pointops.models.data.world.light.denoising import denoised
-from pointops.models.data.world.light.geometry import Geometry, Hits
-from pointops.models.data.world.light.sampling import inner, normalized
-from pointops.models.data.world.light.shading import SAMPLES, Seen, shade
-from pointops.models.data.world.light.sources import Sky
-from pointops.models.data.world.light.surfaces import Surfaces, describe
+from pointops.models.data.world.cameras import Pinhole, choose_cameras
+from pointops.models.data.world.lights import Sky
+from pointops.models.data.world.sampling import inner, normalized
 from pointops.models.data.world.scenery import closeups, outdoors, rooms
 from pointops.models.data.world.scenery.library import open_library
 from pointops.models.data.world.scenery.materials import ALBEDO_RANGE
-from pointops.models.data.world.scenery.parts import Scene
+from pointops.models.data.world.scenery.parts import Place
+from pointops.models.data.world.transport.bounces import Bounces
+from pointops.models.data.world.transport.denoising import denoised
+from pointops.models.data.world.transport.geometry import Geometry, Hits
+from pointops.models.data.world.transport.shading import SAMPLES, Seen, shade
+from pointops.models.data.world.transport.surfaces import Surfaces, describe
 from pointops.models.data.world.views import View
 
 _BUILDERS = {
@@ -30,7 +30,7 @@ _BUILDERS = {
     "object": closeups.lone_object,
     "surface": closeups.surface,
 }
-KINDS = {"room": 0.44, "table": 0.14, "street": 0.07, "yard": 0.09, "object": 0.1, "surface": 0.16}
+KINDS = {"room": 0.4, "table": 0.12, "street": 0.05, "yard": 0.09, "object": 0.2, "surface": 0.14}
 
 _IN_PIXEL = np.array([[-1, -3], [3, -1], [1, 3], [-3, 1]]) / 8  # a rotated grid of SAMPLES places
 _BATCH = 16384  # points that are shaded together, so that their arrays stay in the CPU's cache
@@ -44,7 +44,7 @@ _Y_DOWN = np.diag([1.0, -1, -1, 1])
 class _Sight(NamedTuple):
     """What the rays of one camera meet. They are numbered by sample, row and column."""
 
-    camera: Camera
+    camera: Pinhole
     directions: np.ndarray
     hits: Hits
     surfaces: Surfaces
@@ -80,13 +80,21 @@ def trace(
     if min(height, width) < 8 or views < 1:
         raise InputError("a scene needs at least one view, of at least 8x8 pixels")
     rng = np.random.default_rng(seed)
-    drawn = rng.choice(list(KINDS), p=list(KINDS.values()))
+    drawn = _draw_kind(rng)
     scene = _BUILDERS[kind or drawn](rng, open_library(assets))
     return trace_scene(scene, height, width, views, nearby, rng)
 
 
+def kind_of(seed: int) -> str:
+    return _draw_kind(np.random.default_rng(seed))
+
+
+def _draw_kind(rng: np.random.Generator) -> str:
+    return str(rng.choice(list(KINDS), p=list(KINDS.values())))
+
+
 def trace_scene(
-    scene: Scene, height: int, width: int, views: int, nearby: bool, rng: np.random.Generator
+    scene: Place, height: int, width: int, views: int, nearby: bool, rng: np.random.Generator
 ) -> list[View]:
     scene = scene._replace(parts=sorted(scene.parts, key=lambda part: part.is_hidden))
     shown = [part for part in scene.parts if not part.is_hidden]
@@ -137,7 +145,7 @@ def trace_scene(
     return traced
 
 
-def _look(scene: Scene, geometry: Geometry, camera: Camera) -> _Sight:
+def _look(scene: Place, geometry: Geometry, camera: Pinhole) -> _Sight:
     origins, directions = camera.rays(_IN_PIXEL)
     directions = normalized(directions)
     hits = geometry.cast(origins, directions)
@@ -163,7 +171,7 @@ def _pixels(samples: np.ndarray) -> np.ndarray:
 
 
 def _expose(
-    scene: Scene,
+    scene: Place,
     geometry: Geometry,
     bounces: Bounces,
     finishes: _Finishes,
@@ -213,7 +221,7 @@ def _backdrop(sky: Sky, sight: _Sight) -> np.ndarray:
 
 
 def _palette(
-    scene: Scene, sights: list[_Sight], part_shares: np.ndarray
+    scene: Place, sights: list[_Sight], part_shares: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each part's row, and the rows' colours and shares of the bounces.
 

@@ -10,12 +10,13 @@ import torch
 import pointops
 
 _SRGB_LEVELS = pointops.decode_srgb(torch.arange(256) / 255).numpy()
+_ALBEDO_CODES = (255 * pointops.encode_srgb(torch.linspace(0, 1, 8192))).round().byte().numpy()
 _GLOW_FLOOR, _GLOW_STEP = 0.01, 0.04  # levels are 4 % apart, up to 269 times a light's shading
 _GLOW_LEVELS = (_GLOW_FLOOR * np.expm1(_GLOW_STEP * np.arange(256))).astype(np.float32)
 _NORMAL_LENGTH = 127
 
 
-class Source(enum.IntEnum):
+class LightKind(enum.IntEnum):
     SUN = 0
     SKY = 1  # or whatever else surrounds the scene
     LAMP = 2
@@ -36,9 +37,14 @@ class View(NamedTuple):
     # The rest are the same in all views of a scene.
     palette: np.ndarray  # (256, 3) mean colours of the materials
     coverage: np.ndarray  # (256,) their shares of the light that bounces
-    sources: np.ndarray  # (L,) values of `Source`
+    sources: np.ndarray  # (L,) values of `LightKind`
     strengths: np.ndarray  # (L,) factors that undo the scaling of `shading`
     places: np.ndarray  # (L, 4) of the lights in the world: (x, y, z, 1), or a direction and 0
+
+    @property
+    def is_of_an_object(self) -> bool:
+        """Only a lone object has no sun."""
+        return LightKind.SUN not in self.sources
 
     def positions(self, depth: np.ndarray) -> np.ndarray:
         """(H, W, 3) in the camera's frame."""
@@ -47,14 +53,6 @@ class View(NamedTuple):
         right = (np.arange(width, dtype=np.float32) - center_x) / focal_x
         down = (np.arange(height, dtype=np.float32)[:, None] - center_y) / focal_y
         return cv2.merge([right * depth, down * depth, depth])
-
-
-def encode_srgb(linear: np.ndarray) -> np.ndarray:
-    """Clipped to 0-1."""
-    return np.interp(linear, _SRGB_LEVELS, np.arange(256) / 255)
-
-
-_ALBEDO_CODES = np.rint(255 * encode_srgb(np.linspace(0, 1, 8192))).astype(np.uint8)
 
 
 def encode_albedo(albedo: np.ndarray) -> np.ndarray:

@@ -20,10 +20,6 @@ def describe(planes: Tensor, normals: Tensor) -> Tensor:
     return torch.cat([xyz, transposed(normals), describe_color(color, 0)])
 
 
-def described_rows(points: Tensor, normals: Tensor) -> Tensor:
-    return transposed(describe(transposed(points), normals))
-
-
 def contrasts(level: Level) -> Tensor:
     """Rows of how much a cell's neighbours differ from it, and what brightness changes with.
 

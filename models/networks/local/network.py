@@ -7,7 +7,7 @@ single points is done on (C, N) planes.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -15,26 +15,19 @@ from torch import Tensor, nn
 
 import pointops
 from pointops import InputError
-from pointops.models.base.cells import Cells, Shifts, cell_means, interpolate, merged_cells
-from pointops.models.base.chunks import Chunk, Stream
+from pointops.models.base.cells import Cells, Shifts, interpolate
 from pointops.models.base.planes import has_position, transposed, unit_planes
 from pointops.models.base.validation import Validated, within
-from pointops.models.inputs.preparation import Preparation
 from pointops.models.networks.base import (
     SHADING_LEVEL,
-    PointNetwork,
     Prediction,
-    Reader,
-    Rows,
-    check_inputs,
-    read_in_chunks,
 )
+from pointops.models.networks.cellular import CellNetwork, Context
 from pointops.models.networks.local import clues
 from pointops.models.networks.local.mixing import HEAD_WIDTH, Mixer
 from pointops.models.networks.local.pyramid import build_pyramid, mean_of_copies
 from pointops.nn import SharedMLP
 
-_MOST_CELLS = 40_000  # of 15 KB each; a frame has about 4,000, and a filled cube 35,000
 _LIGHT_LEVEL = 2  # attention and the light direction start at this level
 # Where the voxels happen to fall moves albedo by several percent, so inference takes the mean over
 # these placements. They differ at every level, and keep flat walls off the voxels' boundaries.
@@ -64,18 +57,10 @@ class LocalConfiguration(Validated):
             raise InputError(f"widths with attention must be multiples of {HEAD_WIDTH}")
 
 
-class Context(NamedTuple):
-    cells: Cells
-    features: Tensor
-
-
-class PoIntNetLocal(PointNetwork):
-    """Takes and returns what `PoIntNet` does, with albedo x shading tied to the colour."""
-
+class PoIntNetLocal(CellNetwork):
     name = "point-net-local"
     configuration_type = LocalConfiguration
     configuration: LocalConfiguration
-    reading_chunk = Chunk.SMALL
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -104,52 +89,16 @@ class PoIntNetLocal(PointNetwork):
         self.context = SharedMLP.head([widths[0], sum(ESTIMATES.values()) + features])
         own = clues.DESCRIPTION - clues.PLACELESS.start + clues.LAMBERT + clues.DETAILS
         self.head = SharedMLP.head([features + own + ESTIMATES["log shading"], 48, 32, 2])
-        self.shader = SharedMLP.head([7, 32, 32, 1])
-        self.preparation = Preparation(perspective=True, position_limit=4.0, color_limit=64.0)
+        self.shader = self.new_shader()
 
-    def forward(
-        self, points: Tensor, normals: Tensor, offsets: Tensor | Sequence[int] | None = None
-    ) -> Prediction:
-        check_inputs(points, normals)
-        if offsets is None:
-            clouds = points.shape[0] if points.dim() == 3 else 1
-            offsets = [cloud * points.shape[-2] for cloud in range(clouds + 1)]
-        elif points.dim() != 2:
-            raise InputError(f"offsets go with packed (N, 6) points, got {tuple(points.shape)}")
-        starts = torch.as_tensor(offsets, device=points.device)
-        rows, facing = points.reshape(-1, 6), normals.reshape(-1, 3)
-        chunks = Stream(len(rows), rows.device).chunks("", self.reading_chunk)
-        result = read_in_chunks(
-            self._reader(self.survey(rows, facing, starts), starts),
-            lambda chunk: (rows[chunk], facing[chunk]),
-            [slice(0, None)] if self.training else chunks,  # batch statistics need all rows
-            Prediction(*(rows.new_empty(facing.shape) for _ in Prediction._fields)),
-        )
-        return Prediction(*(layer.view(normals.shape) for layer in result))
+    def shifts(self) -> Shifts:
+        return _SHIFTS[: 1 if self.training else self.configuration.placements]
 
-    def survey(self, points: Tensor, normals: Tensor, offsets: Tensor) -> Context:
-        """The context of packed clouds."""
-        shifts = _SHIFTS[: 1 if self.training else self.configuration.placements]
-        rows = clues.described_rows(points, normals)
-        return self._context(
-            cell_means(rows, offsets, self.configuration.cell_size, shifts), shifts
-        )
+    def described(self, points: Tensor, normals: Tensor) -> Tensor:
+        return transposed(clues.describe(transposed(points), normals))
 
-    def survey_stream(self, stream: Stream, rows: Rows, scratch: Tensor) -> Reader:
-        shifts = _SHIFTS[: self.configuration.placements]
-        parts = (clues.described_rows(*rows(x)) for x in stream.chunks("Surveying", Chunk.MEDIUM))
-        cells = merged_cells(parts, self.configuration.cell_size, shifts, _MOST_CELLS, stream)
-        starts = torch.tensor([0, stream.count], device=stream.device)
-        return self._reader(self._context(cells, shifts), starts)
-
-    def _reader(self, context: Context, offsets: Tensor) -> Reader:
-        def read(chunk: slice, points: Tensor, normals: Tensor) -> Prediction:
-            within_chunk = (offsets - chunk.start).clamp(0, len(points))
-            return self.read(context, points, normals, within_chunk)
-
-        return read
-
-    def _context(self, finest: list[Cells], shifts: Shifts) -> Context:
+    def context_of(self, finest: list[Cells]) -> Context:
+        shifts = self.shifts()
         levels = build_pyramid(finest, shifts, len(self.embed))
         skips: list[Tensor] = []
         for level, embed, encode in zip(levels, self.embed, self.encode, strict=True):
@@ -176,7 +125,6 @@ class PoIntNetLocal(PointNetwork):
     def read(
         self, context: Context, points: Tensor, normals: Tensor, offsets: Tensor
     ) -> Prediction:
-        """The result at any points of the surveyed clouds."""
         planes = transposed(points)
         own, mask = clues.describe(planes, normals), has_position(planes.T)
         own = own.nan_to_num(0) if self.training else own  # the head's mask hides them otherwise
@@ -197,8 +145,3 @@ class PoIntNetLocal(PointNetwork):
         _, color = planes.split(3)
         layers = color / shading, SHADING_LEVEL * shading, light
         return Prediction(*(transposed(layer.where(mask, 0)) for layer in layers))
-
-    def shade_with(self, light: Tensor, normals: Tensor, mask: Tensor | None = None) -> Tensor:
-        facing = (light * normals).sum(-1, keepdim=True)
-        grey = self.shader(torch.cat([light, normals, facing], -1), mask=mask)
-        return grey.expand_as(normals)

@@ -10,7 +10,7 @@ from torch import Tensor
 from pointops import InputError
 from pointops.models.base.chunks import tiles
 from pointops.models.base.devices import fastest_precision
-from pointops.models.base.resizing import resized, stretched, uncovered
+from pointops.models.base.resizing import resized, stretched, uncovered, working_size
 from pointops.models.base.validation import Validated, within
 from pointops.models.inputs.exposure import Exposure
 from pointops.models.networks.base import SHADING_LEVEL, Network
@@ -18,7 +18,6 @@ from pointops.models.networks.tlpnet.reflectance import TRNet, quotient
 from pointops.models.networks.tlpnet.shading import MOST_LEVELS, LPSNet
 
 MULTIPLE = 16  # of the sides that the two networks take
-_LONGEST = 8  # the working size's sides, in sides of a square
 
 
 @dataclass(frozen=True)
@@ -93,12 +92,7 @@ class TLPNet(Network):
 
     def _at_working_size(self, color: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """TRNet's rules, and LPSNet's shading over the quotient."""
-        side = self.preparation.side
-        scale = side / mask.numel() ** 0.5
-        size = [
-            min(max(round(scale * length / MULTIPLE), 1) * MULTIPLE, _LONGEST * side)
-            for length in mask.shape
-        ]
+        size = working_size(mask.shape, self.preparation.side, MULTIPLE)
         layers = [resized(x, *size) for x in (color, mask[..., None].float())]
         small = uncovered(torch.cat(layers, -1))[..., :3]
         planes = small.to(self.dtype).permute(2, 0, 1)[None].contiguous()

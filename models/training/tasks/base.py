@@ -1,7 +1,7 @@
 """What the training loop needs to know of a model. Batches are the task's own business."""
 
-import functools
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ class Task:
         if recipe.init is None:
             with torch.no_grad():
                 return cls.new_model(recipe)
-        model = load(recipe.init)
+        model = load(recipe.model if recipe.init == "default" else recipe.init)
         if model.name != recipe.model:
             raise InputError(
                 f"{recipe.init} is a {model.name}, but the recipe trains a {recipe.model}"
@@ -92,8 +92,13 @@ class Task:
         self, split: Split, make: Callable[[Example], dict[str, Tensor]], *settings: object
     ) -> Cache:
         """`settings` are all that `make` depends on."""
+        return self._cache_of(sources_of(self.recipe, split), of_example(make), *settings)
+
+    def _cache_of(
+        self, sources: list[Source], make: Callable[[Source], dict[str, Tensor]], *settings: object
+    ) -> Cache:
         key = repr((_CACHE_VERSION, self.recipe.color_space, *settings))
-        return Cache(self.recipe.cache, sources_of(self.recipe, split), make, key)
+        return Cache(self.recipe.cache, sources, make, key)
 
     def _draw(self, stage: int, number: int) -> tuple[list[int], np.random.Generator]:
         """A batch's examples, and its random numbers. Each time round, the order is new."""
@@ -101,6 +106,16 @@ class Task:
         places = [divmod(number * size + i, count) for i in range(size)]
         indices = [int(_shuffled(count, seed, epoch)[place]) for epoch, place in places]
         return indices, np.random.default_rng([*seed, 0, number])
+
+
+def of_example(
+    make: Callable[[Example], dict[str, Tensor]],
+) -> Callable[[Source], dict[str, Tensor]]:
+    return partial(_read_and_make, make)
+
+
+def _read_and_make(make: Callable[[Example], Any], source: Source) -> Any:
+    return make(source.read())
 
 
 def sources_of(recipe: Recipe, split: Split) -> list[Source]:
@@ -116,6 +131,6 @@ def sources_of(recipe: Recipe, split: Split) -> list[Source]:
     return found if split == "train" else spread_over(found, recipe.validation_frames)
 
 
-@functools.lru_cache(2)
+@lru_cache(2)
 def _shuffled(count: int, seed: tuple[int, ...], epoch: int) -> np.ndarray:
     return np.random.default_rng([*seed, 1, epoch]).permutation(count)

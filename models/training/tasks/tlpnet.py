@@ -13,13 +13,15 @@ from torch import Tensor
 from pointops import InputError
 from pointops.models.data.example import Split
 from pointops.models.display import pictures
+from pointops.models.inputs.preparation import Preparation
 from pointops.models.networks.base import SHADING_LEVEL
+from pointops.models.networks.cellular import CellNetwork
 from pointops.models.networks.tlpnet.network import MULTIPLE, ImagePreparation, TLPNet
 from pointops.models.networks.tlpnet.shading import MOST_LEVELS
-from pointops.models.training import images, losses
+from pointops.models.training import images, losses, scenes
 from pointops.models.training.cache import Cache
-from pointops.models.training.recipe import Recipe
-from pointops.models.training.tasks.base import Stage, Task
+from pointops.models.training.tasks.base import Stage
+from pointops.models.training.tasks.photos import PhotoRecipe, PhotoTask
 
 
 class ImageBatch(NamedTuple):
@@ -30,7 +32,7 @@ class ImageBatch(NamedTuple):
     names: str
 
 
-class TLPNetRecipe(Recipe, frozen=True):
+class TLPNetRecipe(PhotoRecipe, frozen=True):
     """The defaults are the paper's."""
 
     levels: int = Field(MOST_LEVELS, ge=1, le=MOST_LEVELS)  # of LPSNet
@@ -43,13 +45,14 @@ class TLPNetRecipe(Recipe, frozen=True):
     learning_rate: PositiveFloat = 1e-4
     reconstruction: NonNegativeFloat = 0.25
     gradient: NonNegativeFloat = 0
+    invariant: NonNegativeFloat = 0  # of the errors that ignore scale, as for "surface-net"
 
     @property
     def side(self) -> int:
         return self.working_side or self.image_size
 
 
-class TLPNetTask(Task):
+class TLPNetTask(PhotoTask):
     recipe_type = TLPNetRecipe
     recipe: TLPNetRecipe
     model: TLPNet
@@ -74,10 +77,14 @@ class TLPNetTask(Task):
             raise InputError(f"{recipe.init} needs levels={levels} pyramid={str(pyramid).lower()}")
         model.preparation = replace(model.preparation, side=recipe.side)
 
+    def geometry_settings(self) -> Preparation:
+        """TLPNet reads no geometry. With these it shares the cache of "surface-net"."""
+        return CellNetwork.preparation
+
     def cache_for(self, split: Split) -> Cache:
         preparation = self.model.preparation
         make = partial(images.labelled_image, preparation)
-        return self._open_cache(
+        return self._open_scenes(split) or self._open_cache(
             split, make, "image", preparation.brightness, preparation.color_limit
         )
 
@@ -90,20 +97,33 @@ class TLPNetTask(Task):
         ]
 
     def batch(self, stage: int, number: int) -> ImageBatch:
-        recipe, cache, level = self.recipe, self._train, self.model.preparation.brightness
-        indices, rng = self._draw(stage, number)
-        crops = []
-        for layers in (cache[index]["layers"] for index in indices):
-            if recipe.augment:
-                view = images.random_view(layers, recipe.image_size, recipe.roll, rng)
-            else:
-                view = images.fitted(layers, recipe.image_size, recipe.image_size)
-            crops.append(images.relevelled(view, level, recipe.repaint, rng))
+        cache, indices, rng = self._draw_with_objects(stage, number)
+        entries = [cache[index] for index in indices]
+        is_image = cache is self._train and not scenes.is_traced(entries[0])
+        crops = [(self._crop if is_image else self._window)(entry, rng) for entry in entries]
         return _stack(crops, [cache.name(index) for index in indices])
 
     def validation_batch(self, index: int) -> ImageBatch:
-        cache, side = self._validation, self.recipe.image_size
-        return _stack([images.fitted(cache[index]["layers"], side, side)], [cache.name(index)])
+        entry, side = self._validation[index], self.recipe.image_size
+        if scenes.is_traced(entry):
+            layers = self._window(entry, np.random.default_rng(index))
+        else:
+            layers = images.fitted(entry["layers"], side, side)
+        return _stack([layers], [self._validation.name(index)])
+
+    def _window(self, entry: dict[str, Tensor], rng: np.random.Generator) -> Tensor:
+        recipe, level = self.recipe, self.model.preparation.brightness
+        photo = self._photo_of(entry, (recipe.image_size,) * 2, recipe.repaint, rng)
+        layers, is_mirrored = images.layers_of(photo), recipe.augment and rng.random() < 0.5
+        return images.relevelled(layers.flip(1) if is_mirrored else layers, level, 0, rng)
+
+    def _crop(self, entry: dict[str, Tensor], rng: np.random.Generator) -> Tensor:
+        recipe, side, level = self.recipe, self.recipe.image_size, self.model.preparation.brightness
+        if recipe.augment:
+            view = images.random_view(entry["layers"], side, recipe.roll, rng)
+        else:
+            view = images.fitted(entry["layers"], side, side)
+        return images.relevelled(view, level, recipe.repaint, rng)
 
     def picture(self) -> np.ndarray:
         panels = []
@@ -142,10 +162,14 @@ class TLPNetTask(Task):
         )
 
     def _on_albedo(self, albedo: Tensor, batch: ImageBatch) -> dict[str, Tensor]:
-        return self.recipe.weighted(
+        found = self.recipe.weighted(
             albedo=losses.mse_cosine(albedo, batch.albedo, batch.mask),
             gradient=losses.image_roughness(losses.log_error(albedo, batch.albedo), batch.mask),
         )
+        if not self.recipe.invariant:
+            return found
+        errors = losses.albedo_errors(albedo, batch.albedo, batch.image, batch.mask)
+        return found | self.recipe.weighted(invariant=errors.albedo + errors.shading / 2)
 
 
 def _stack(crops: Sequence[Tensor], names: Sequence[str]) -> ImageBatch:

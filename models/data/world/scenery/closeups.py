@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from pointops.models.data.render.scenes import Surface, random_object
+from pointops.models.data.render.scenes import Body, random_object
 from pointops.models.data.render.shapes import log_uniform, patch, rotation, unit
-from pointops.models.data.world.light.sources import Bulb, Lamps, Light, Sky, Sun
+from pointops.models.data.world.lights import Bulb, Lamps, Light, Sky, Sun
 from pointops.models.data.world.scenery import patterns, skies
 from pointops.models.data.world.scenery.colors import Makers, pick, wall_color
 from pointops.models.data.world.scenery.library import Library
@@ -19,7 +19,7 @@ from pointops.models.data.world.scenery.materials import (
 from pointops.models.data.world.scenery.parts import (
     Model,
     Part,
-    Scene,
+    Place,
     Viewpoint,
     bounds,
     box,
@@ -37,7 +37,7 @@ _SUNS = 3  # over a surface, each with its own shadow
 _FINE = 512  # the side of pictures that are seen from close by
 
 
-def lone_object(rng: np.random.Generator, library: Library) -> Scene:
+def lone_object(rng: np.random.Generator, library: Library) -> Place:
     """Its longest side is 1, and its middle is the origin."""
     props = Props(rng, library)
     uses = {"small": 5, "person": 1.5, "seat": 1, "extra": 1, "living room": 1}
@@ -66,10 +66,10 @@ def lone_object(rng: np.random.Generator, library: Library) -> Scene:
         eye = distance * heading(azimuth, rng.uniform(-0.1, 0.6))
         return Viewpoint(eye, np.zeros(3), focal_length, rng.normal(0, 0.15))
 
-    return Scene(parts, lights, viewpoint, np.zeros(3), 0.04)
+    return Place(parts, lights, viewpoint, np.zeros(3), 0.04)
 
 
-def surface(rng: np.random.Generator, library: Library) -> Scene:
+def surface(rng: np.random.Generator, library: Library) -> Place:
     """Seen from above, though it stands for walls and signs too."""
     props, extent = Props(rng, library, _FINE), log_uniform(rng, 0.5, 2.5)
     x, z = np.mgrid[-1:1:49j, -1:1:49j]
@@ -105,7 +105,7 @@ def surface(rng: np.random.Generator, library: Library) -> Scene:
         eye = 0.75 * extent * focal_length * heading(azimuth, elevation)
         return Viewpoint(eye, np.zeros(3), focal_length, rng.normal(0, 0.08))
 
-    return Scene(parts, lights, viewpoint, np.zeros(3), 0.15 * extent)
+    return Place(parts, lights, viewpoint, np.zeros(3), 0.15 * extent)
 
 
 def _made_up_object(rng: np.random.Generator, library: Library) -> Model:
@@ -113,7 +113,7 @@ def _made_up_object(rng: np.random.Generator, library: Library) -> Model:
     return transformed(model, np.diag([1.0, -1, -1]), np.zeros(3))
 
 
-def _from_surface(surface: Surface) -> Part:
+def _from_surface(surface: Body) -> Part:
     """Its textures were made for an object about three times as large."""
     mesh, albedo, relief, gloss = surface
     mean = albedo(mesh.vertices, mesh.vertex_normals()).mean(0).astype(np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.spatial
 
 from pointops.models.data.render.shapes import Mesh, log_uniform, patch, unit
-from pointops.models.data.world.light.sources import Light, Sky
+from pointops.models.data.world.lights import Light, Sky
 from pointops.models.data.world.scenery import skies
 from pointops.models.data.world.scenery.colors import Makers, color, pick
 from pointops.models.data.world.scenery.library import Library
@@ -13,7 +13,7 @@ from pointops.models.data.world.scenery.parts import (
     Floor,
     Model,
     Part,
-    Scene,
+    Place,
     Viewpoint,
     box,
     heading,
@@ -30,7 +30,7 @@ _HORIZON = 150
 _STOREY = 3
 
 
-def street(rng: np.random.Generator, library: Library) -> Scene:
+def street(rng: np.random.Generator, library: Library) -> Place:
     """It runs along z."""
     props = Props(rng, library)
     materials = props.materials
@@ -75,10 +75,10 @@ def street(rng: np.random.Generator, library: Library) -> Scene:
         target = rng.uniform([-front, 0, 0], [front, 1.5, 8])
         return Viewpoint(eye, target, focal_length, rng.normal(0, 0.03))
 
-    return Scene(parts, _daylight(rng), viewpoint, np.zeros(3), 0.6)
+    return Place(parts, _daylight(rng), viewpoint, np.zeros(3), 0.6)
 
 
-def yard(rng: np.random.Generator, library: Library) -> Scene:
+def yard(rng: np.random.Generator, library: Library) -> Place:
     props = Props(rng, library)
     materials, is_wild = props.materials, rng.random() < 0.45
     half = rng.uniform(2.2, 4) if is_wild else rng.uniform(3, 7)
@@ -126,7 +126,7 @@ def yard(rng: np.random.Generator, library: Library) -> Scene:
         eye = eye.clip([0.3 - half, 0.4, 0.3 - half], [half - 0.3, 9, half - 0.3])
         return Viewpoint(eye, target, focal_length, rng.normal(0, 0.05))
 
-    return Scene(parts, _daylight(rng), viewpoint, np.zeros(3), 0.35)
+    return Place(parts, _daylight(rng), viewpoint, np.zeros(3), 0.35)
 
 
 def _daylight(rng: np.random.Generator) -> list[Light]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointops.models.data.render.shapes import Mesh, patch, primitive, rotation, unit
-from pointops.models.data.world.light.sources import Light
+from pointops.models.data.world.lights import Light
 from pointops.models.data.world.scenery.materials import Material
 
 Point = Sequence[float] | np.ndarray
@@ -30,7 +30,7 @@ class Viewpoint(NamedTuple):
     roll: float = 0
 
 
-class Scene(NamedTuple):
+class Place(NamedTuple):
     parts: list[Part]
     lights: list[Light]
     viewpoint: Callable[[np.random.Generator], Viewpoint]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointops.models.data.render.shapes import log_uniform, rotation, unit
-from pointops.models.data.world.light.sources import Bulb, Lamps, Light, Sky, Window
+from pointops.models.data.world.lights import Bulb, Lamps, Light, Opening, Sky
 from pointops.models.data.world.scenery import skies
 from pointops.models.data.world.scenery.colors import color, pick
 from pointops.models.data.world.scenery.library import Library
@@ -13,7 +13,7 @@ from pointops.models.data.world.scenery.materials import Material, pictured
 from pointops.models.data.world.scenery.parts import (
     Floor,
     Model,
-    Scene,
+    Place,
     Viewpoint,
     ball,
     bounds,
@@ -52,7 +52,7 @@ class _Wall(NamedTuple):
         return self.space.claim([x, 0, (low + high) / 2], [width, 0, high - low], 0)
 
 
-def room(rng: np.random.Generator, library: Library) -> Scene:
+def room(rng: np.random.Generator, library: Library) -> Place:
     home = _Room(Props(rng, library))
     home.furnish()
     home.hang_things()
@@ -68,12 +68,12 @@ def room(rng: np.random.Generator, library: Library) -> Scene:
         return Viewpoint(eye, target, focal_length, rng.normal(0, 0.04))
 
     lights = home.lights()
-    return Scene(
+    return Place(
         home.parts, lights, viewpoint, np.array([0, 0.8, 0]), 0.085 * home.floor.high.max() ** 0.7
     )
 
 
-def table_top(rng: np.random.Generator, library: Library) -> Scene:
+def table_top(rng: np.random.Generator, library: Library) -> Place:
     props = Props(rng, library)
     home, table = _Room(props), props.table()
     size = size_of(table)
@@ -93,7 +93,7 @@ def table_top(rng: np.random.Generator, library: Library) -> Scene:
         eye = target + away * focal_length * rng.uniform(0.45, 1.1)
         return Viewpoint(home.inside(eye), target, focal_length, rng.normal(0, 0.06))
 
-    return Scene(home.parts, lights, viewpoint, top, 0.07)
+    return Place(home.parts, lights, viewpoint, top, 0.07)
 
 
 class _Room:
@@ -105,7 +105,7 @@ class _Room:
         self._thickness = rng.uniform(0.12, 0.35)
         self.floor = Floor([-x, -z], [x, z])
         self.sights: list[np.ndarray] = [np.array([0, 0.8, 0])]  # what cameras turn to
-        self._windows: list[tuple[Window, _Wall]] = []
+        self._windows: list[tuple[Opening, _Wall]] = []
         self._trim = materials.plain(color(rng, "white")) if rng.random() < 0.65 else props.hard()
 
         paint = materials.wall()
@@ -236,7 +236,7 @@ class _Room:
                 wall.point(left + width, sill, back) - corner,
                 np.array([0, lintel - sill, 0]),
             )
-            self._windows.append((Window(corner, across, up), wall))
+            self._windows.append((Opening(corner, across, up), wall))
         x = rng.uniform(-1, 1) * (half - 0.55)
         if not count and rng.random() < 0.5 and wall.claim(x, 0, 2.1, 1):
             leaf = box([-0.42, 0, 0], [0.42, 2.03, 0.03], self._props.hard())

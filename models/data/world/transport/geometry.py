@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import open3d
 
-from pointops.models.data.world.light.sampling import inner
+from pointops.models.data.world.sampling import inner
 from pointops.models.data.world.scenery.parts import Part
 
 _LIFT = np.float32(1e-3)  # off a surface, so that rays which leave it do not meet it again

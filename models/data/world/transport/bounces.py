@@ -8,10 +8,10 @@ A pixel then needs only one bounce of its own: the cell that its ray meets knows
 import numpy as np
 import scipy.sparse
 
-from pointops.models.data.world.light.geometry import Geometry, Hits
-from pointops.models.data.world.light.sampling import column, diffuse, spread_out
-from pointops.models.data.world.light.sources import Incoming, Light
-from pointops.models.data.world.scenery.parts import Scene
+from pointops.models.data.world.lights import Incoming, Light
+from pointops.models.data.world.sampling import column, diffuse, spread_out
+from pointops.models.data.world.scenery.parts import Place
+from pointops.models.data.world.transport.geometry import Geometry, Hits
 
 _SIDE = 96  # cells along an axis
 _GROWTH = 10  # cells from the focus, beyond which they grow in proportion to their distance
@@ -34,7 +34,7 @@ def unblocked(
 class Bounces:
     def __init__(
         self,
-        scene: Scene,
+        scene: Place,
         geometry: Geometry,
         points: np.ndarray,
         normals: np.ndarray,

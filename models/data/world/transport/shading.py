@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointops.models.data.world.light.bounces import Bounces, unblocked
-from pointops.models.data.world.light.geometry import Geometry
-from pointops.models.data.world.light.sampling import (
+from pointops.models.data.world.lights import Light, Sky
+from pointops.models.data.world.sampling import (
     around,
     diffuse,
     inner,
     normalized,
     spread_out,
 )
-from pointops.models.data.world.light.sources import Light, Sky
+from pointops.models.data.world.transport.bounces import Bounces, unblocked
+from pointops.models.data.world.transport.geometry import Geometry
 
 SAMPLES = 4  # camera rays in a pixel
 _SHADOW_RAYS, _SKY_RAYS, _BOUNCE_RAYS = 2, 3, 5  # for each of those

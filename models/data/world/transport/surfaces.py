@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from pointops.models.data.render.shapes import dot, unit
-from pointops.models.data.world.light.geometry import Hits
 from pointops.models.data.world.scenery.materials import ALBEDO_RANGE
 from pointops.models.data.world.scenery.parts import Part
+from pointops.models.data.world.transport.geometry import Hits
 
 _CREASE = 0.8  # a smooth normal with a lower cosine to its triangle's belongs to an edge
 _ROW = 256  # OpenCV looks up rows of places, and limits their length and number

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from pointops.models.data.render.shapes import unit
-from pointops.models.data.world.light.sampling import (
+from pointops.models.data.world.sampling import (
     TURN,
     around,
     column,
@@ -14,7 +14,7 @@ from pointops.models.data.world.light.sampling import (
     inner,
     split_length,
 )
-from pointops.models.data.world.views import Source
+from pointops.models.data.world.views import LightKind
 
 _FAR = np.float32(1000)
 _SOFT_SKY = (32, 16)  # a finer one adds noise to diffuse light, and nothing else
@@ -34,8 +34,8 @@ class Sun(NamedTuple):
     direction: np.ndarray
     radius: float  # in radians
 
-    def source(self) -> Source:
-        return Source.SUN
+    def source(self) -> LightKind:
+        return LightKind.SUN
 
     def place(self) -> np.ndarray:
         return np.append(self.direction, 0)
@@ -46,7 +46,7 @@ class Sun(NamedTuple):
         return Incoming(directions, _FAR, np.maximum(inner(directions, normals), 0))
 
 
-class Window(NamedTuple):
+class Opening(NamedTuple):
     corner: np.ndarray
     across: np.ndarray
     up: np.ndarray
@@ -57,10 +57,10 @@ class Window(NamedTuple):
 
 class Sky(NamedTuple):
     radiance: np.ndarray  # (H, W, 3), by latitude from the zenith down and by longitude
-    windows: tuple[Window, ...] = ()  # if any, its light enters only through these
+    windows: tuple[Opening, ...] = ()  # if any, its light enters only through these
 
-    def source(self) -> Source:
-        return Source.SKY
+    def source(self) -> LightKind:
+        return LightKind.SKY
 
     def place(self) -> np.ndarray:
         if self.windows:
@@ -103,8 +103,8 @@ class Lamps(NamedTuple):
 
     bulbs: tuple[Bulb, ...]
 
-    def source(self) -> Source:
-        return Source.LAMP
+    def source(self) -> LightKind:
+        return LightKind.LAMP
 
     def place(self) -> np.ndarray:
         return np.append(self.bulbs[0].center, 1)

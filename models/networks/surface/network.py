@@ -1,0 +1,91 @@
+"""surface-net, and how frames and clouds of any size reach its cells and read their rules."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pointops.models.base.cells import Cells, Shifts, interpolate
+from pointops.models.base.chunks import Stream
+from pointops.models.base.devices import fastest_precision
+from pointops.models.base.planes import has_position, planes_of_image, transposed, unit_planes
+from pointops.models.base.resizing import bounding_box, stretched, working_size
+from pointops.models.base.validation import Validated, within
+from pointops.models.networks.base import SHADING_LEVEL, Prediction
+from pointops.models.networks.cellular import CellNetwork, Context
+from pointops.models.networks.surface.lattice import PixelLattice
+from pointops.models.networks.surface.rules import RULE, albedo_by
+from pointops.models.networks.surface.unet import UNet
+from pointops.models.networks.surface.voxels import SHIFT, VoxelLattice, as_rows
+
+MULTIPLE = 8  # of the sides of a frame's grid, for four levels
+
+
+@dataclass(frozen=True)
+class SurfaceConfiguration(Validated):
+    side: int = within(MULTIPLE, 1024, 84)  # of a square with as many cells as a frame gets
+    cell_size: float = within(1e-3, 10, 0.025)  # of a cloud's finest, in prepared units
+    widths: tuple[int, ...] = within(1, 1024, (32, 64, 128, 192))  # from the finest level
+    blocks: tuple[int, ...] = within(1, 16, (1, 3, 4, 3))
+
+
+class SurfaceNet(CellNetwork):
+    name = "surface-net"
+    configuration_type = SurfaceConfiguration
+    configuration: SurfaceConfiguration
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.cells = UNet(self.configuration.widths, self.configuration.blocks)
+        self.shader = self.new_shader()
+
+    def shifts(self) -> Shifts:
+        return [SHIFT]
+
+    def described(self, points: Tensor, normals: Tensor) -> Tensor:
+        return torch.cat([points, normals], 1)
+
+    def context_of(self, finest: list[Cells]) -> Context:
+        [cells] = finest
+        if len(cells.rows) == 0:
+            return Context(cells, cells.rows.new_zeros((0, RULE + 3)))
+        with torch.autocast(cells.rows.device.type, enabled=False):
+            lattice = VoxelLattice(cells, len(self.configuration.widths))
+        return Context(cells, as_rows(torch.cat(self.cells(lattice), 1)))
+
+    def read(
+        self, context: Context, points: Tensor, normals: Tensor, offsets: Tensor
+    ) -> Prediction:
+        fields = transposed(interpolate(context.cells, context.features, points, offsets))
+        xyz, color = transposed(points).split(3)
+        is_present = has_position(xyz.T)
+        found = _apply(fields[None], color.where(is_present, 0)[None])
+        return Prediction(*(transposed(layer[0].where(is_present, 0)) for layer in found))
+
+    def split_frame(self, points: Tensor, normals: Tensor, stream: Stream) -> Prediction:
+        """The cells are a grid over the mask's box. Its pixels read them a tile at a time."""
+        box = bounding_box(mask := has_position(points))
+        xyz, color, mask = points[box][..., :3], points[box][..., 3:], mask[box]
+
+        def planes(layer: Tensor, tile: tuple[slice, slice] = (slice(None),) * 2) -> Tensor:
+            return planes_of_image(layer[tile].contiguous()).where(mask[tile], 0)[None]
+
+        size = working_size(mask.shape, self.configuration.side, MULTIPLE)
+        with fastest_precision(points):
+            parts = (planes(layer).to(self.dtype) for layer in (xyz, color, normals[box]))
+            fields = torch.cat(self.cells(PixelLattice(parts, mask[None, None], size)), 1).float()
+        result = Prediction(*(torch.zeros_like(normals) for _ in Prediction._fields))
+        for tile in stream.tiles("Shading", mask):
+            found = _apply(stretched(fields, mask.shape, tile), planes(color, tile))
+            for layer, values in zip(result, found, strict=True):
+                rows = transposed((values[0] * mask[tile]).flatten(1))
+                layer[box][tile] = rows.unflatten(0, mask[tile].shape)
+        return result
+
+
+def _apply(fields: Tensor, color: Tensor) -> Prediction:
+    """From the rules and the light at each point. Noise and gloss go to the shading."""
+    rules, light = fields.split([RULE, 3], 1)
+    albedo = albedo_by(rules, color)
+    return Prediction(albedo, SHADING_LEVEL * color / albedo, unit_planes(light[0], 1e-12)[None])

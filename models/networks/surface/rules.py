@@ -1,0 +1,44 @@
+"""The network's result: for each cell, albedo's look as a linear function of a point's own look.
+
+A look is log grey and two hues. Rules change slowly, so points of any density can read them.
+Everything here has its channels along dimension 1.
+"""
+
+import torch
+from torch import Tensor
+
+LOOK = 3
+RULE = LOOK * (1 + LOOK)  # an offset, and a slope for each part of the point's look
+_DARK = 0.004  # added to colours before their logarithm
+_GREY = 0.4  # has a look of zero
+_LOG_LIMIT = 6
+
+
+def look_of(color: Tensor) -> Tensor:
+    lifted = color + _DARK
+    red, green, blue = lifted.log().unbind(1)
+    log_grey = (lifted.sum(1) / (3 * _GREY)).log()
+    return torch.stack([log_grey, red - blue, 2 * green - red - blue], 1)
+
+
+def color_of(look: Tensor) -> Tensor:
+    """It is positive, and so includes what `look_of` adds."""
+    log_grey, warmth, greenness = look.clamp(-2 * _LOG_LIMIT, _LOG_LIMIT).split(1, 1)
+    shares = torch.cat([warmth, greenness, -warmth], 1).mul(0.5).exp()
+    return shares * (3 * _GREY * log_grey.exp() / shares.sum(1, keepdim=True))
+
+
+def rules_through(albedo: Tensor, slopes: Tensor, look: Tensor) -> Tensor:
+    """Those that take a cell's own `look` to `albedo`."""
+    return torch.cat([_added(albedo, slopes, -look), slopes], 1)
+
+
+def albedo_by(rules: Tensor, color: Tensor) -> Tensor:
+    offset, slopes = rules.split([LOOK, RULE - LOOK], 1)
+    return color_of(_added(offset, slopes, look_of(color)))
+
+
+def _added(total: Tensor, slopes: Tensor, look: Tensor) -> Tensor:
+    for slope, part in zip(slopes.split(LOOK, 1), look.split(1, 1), strict=True):
+        total = torch.addcmul(total, slope, part)
+    return total

@@ -1,0 +1,87 @@
+"""A lattice over clouds. Its values are (1, C, cells, 1), with one cloud after another.
+
+A voxel's mean is a cell. Its taps are the cells that would surround it in an upright photo of its
+surface, taken head-on, so layers that have learned from frames mean the same here.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pointops.models.base.cells import Blend, Cells, blend_at, cell_means, nearest_cells
+
+SHIFT = (0.006, 0.007, 0.005)  # of the voxel grid, which keeps flat walls off its boundaries
+_CANDIDATES = 12  # the cell, its ring, and a few more where a surface cuts voxels obliquely
+_SIDE_BY_SIDE = slice(1, 5)  # the candidates whose distance is the spacing
+# Right and down, in spacings. On a regular grid the nudges decide between equal distances.
+_TAP_PLACES = [(x + 0.013, y + 0.008) for y in (-1, 0, 1) for x in (-1, 0, 1)]
+_NUDGE = (0.0131, 0.0081, 0.005)
+_TOWARD_THE_VIEWER = 0.3  # where a surface is level, this decides which way is down
+
+
+class _Level(NamedTuple):
+    counts: list[int]  # of each cloud's cells
+    taps: Tensor  # (cells, TAPS) rows
+
+
+class VoxelLattice:
+    is_frame = False
+
+    def __init__(self, finest: Cells, levels: int) -> None:
+        """Its rows are the means of xyz, colour and normal."""
+        self.means, self.cell_size = as_planes(finest.rows), finest.size
+        self.coverage = torch.ones_like(self.means[:, :1])
+        self._levels = [_level(cells := finest)]
+        self._to_coarser: list[Blend] = []
+        self._to_finer: list[Blend] = []
+        for _ in range(levels - 1):
+            [above] = cell_means(cells.rows, cells.offsets, 2 * cells.size, [SHIFT])
+            self._to_coarser.append(blend_at(cells, above.rows, above.offsets))
+            self._to_finer.append(blend_at(above, cells.rows, cells.offsets))
+            self._levels.append(_level(cells := above))
+
+    def around(self, level: int, values: Tensor, layer: nn.Linear) -> Tensor:
+        taps = self._levels[level].taps
+        return as_planes(layer(F.embedding(taps, as_rows(values)).flatten(1)))
+
+    def coarser(self, level: int, values: Tensor) -> Tensor:
+        return as_planes(self._to_coarser[level].of(as_rows(values)).to(values.dtype))
+
+    def finer(self, level: int, values: Tensor) -> Tensor:
+        return as_planes(self._to_finer[level].of(as_rows(values)).to(values.dtype))
+
+    def clouds(self, level: int, values: Tensor) -> list[Tensor]:
+        return list(values.split(self._levels[level].counts, 2))
+
+
+def as_planes(rows: Tensor) -> Tensor:
+    return rows[None, :, None].permute(0, 3, 1, 2)
+
+
+def as_rows(planes: Tensor) -> Tensor:
+    return planes.permute(0, 2, 3, 1).flatten(0, 2).contiguous()
+
+
+def _level(cells: Cells) -> _Level:
+    xyz, _, normals = cells.rows.detach().split(3, 1)
+    queries = xyz + cells.size * xyz.new_tensor(_NUDGE)
+    near = nearest_cells(cells, _CANDIDATES, queries, cells.offsets).indices
+    near = near.where(near >= 0, near[:, :1])
+    steps = F.embedding(near, xyz.contiguous()) - xyz[:, None]
+    lengths = steps.norm(dim=2, keepdim=True)
+    spacing = lengths[:, _SIDE_BY_SIDE].mean(1, keepdim=True).clamp(min=cells.size)
+    # A neighbour keeps its distance, as if the surface were unfolded.
+    places = F.normalize(steps @ _right_and_down(F.normalize(normals)), dim=2) * lengths / spacing
+    taps = xyz.new_tensor(_TAP_PLACES)
+    misses = places.square().sum(2)[:, None] - 2 * taps @ places.mT
+    return _Level(cells.offsets.diff().tolist(), near.gather(1, misses.argmin(2)))
+
+
+def _right_and_down(normals: Tensor) -> Tensor:
+    """(cells, 3, 2) axes along the surface."""
+    _, y, _ = normals.unbind(1)
+    downward = torch.stack([torch.zeros_like(y), torch.ones_like(y), _TOWARD_THE_VIEWER * y], 1)
+    right = F.normalize(torch.linalg.cross(normals, downward))
+    return torch.stack([right, torch.linalg.cross(right, normals)], 2)
