@@ -12,7 +12,9 @@ demo: $(VENV)/.installed
 	$(BIN)/pointops decompose sample/rgb.jpg --depth sample/depth.png \
 		--intrinsics sample/intrinsics.txt --out result
 
-test: lint test-python test-stand-in test-sanitized test-packaging
+# Two targets run at a time, so idle OpenMP threads must not spin.
+test: lint
+	OMP_WAIT_POLICY=passive $(MAKE) -j2 --output-sync test-stand-in test-python test-sanitized test-packaging
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "needs_a_card(what): skipped on the stand-in device")
     config.addinivalue_line("markers", "stand_in: runs only on the stand-in device")
     if config.getoption("--stand-in"):

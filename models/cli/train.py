@@ -13,9 +13,7 @@ def train(
     ] = None,
     recipe: Annotated[
         str | None,
-        Option(
-            help="A TOML file, or a shipped recipe such as renders (the default), local or tlpnet."
-        ),
+        Option(help="A TOML file, or a shipped recipe such as renders (the default) or surface."),
     ] = None,
     out: Annotated[Path, Option(help="The run's folder.")] = Path("runs/training"),
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,

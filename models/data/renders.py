@@ -7,7 +7,11 @@ from pointops.models.data.example import DataOptions, Example, Source, Split, se
 from pointops.models.data.render import render
 from pointops.models.data.render.assets import find_assets
 
-_RENDERER = (Path(__file__), *sorted((Path(__file__).parent / "render").glob("*.py")))
+_RENDERER = (
+    Path(__file__),
+    *sorted(Path(__file__).with_name("render").glob("*.py")),
+    *(Path(__file__).parent / "darkroom" / name for name in ("numbers.py", "sensor.py")),
+)
 
 
 def sources(options: DataOptions, split: Split) -> list[Source]:

@@ -131,7 +131,7 @@ def _split_frame(frame: DepthFrame, network: PointNetwork, stream: Stream) -> De
         stream.progress("Preparing", 0)
     prepared = prepare_frame(frame, network.preparation)
     points, normals, positions, meter, sample, valid, on_backdrop = prepared
-    found = network.split_frame(*(x.unflatten(0, valid.shape) for x in (points, normals)), stream)
+    found = network.split_frame(points.view(*valid.shape, 6), normals.view(*valid.shape, 3), stream)
     albedo, shading, light = (layer.flatten(0, 1) for layer in found)
     backdrop = on_backdrop.flatten() if may_hold(on_backdrop) else None
     finish(albedo, shading, stream, meter, lambda x: x[sample], _colors_of(frame), backdrop)

@@ -43,8 +43,13 @@ def photo_of(
     if rng.random() < repaints:
         order = rng.permutation(3)
         color, albedo, shading = (x.take(order, 2) for x in (color, albedo, shading))
-        repaint(*(torch.from_numpy(x).view(-1, 3) for x in (xyz, color, albedo, shading)), rng)
+        repaint(_rows(xyz), _rows(color), _rows(albedo), _rows(shading), rng)
     mask = window.inside(shown)
     color = exposed(color, mask, preparation.brightness)
     albedo = exposed(albedo, mask, _ALBEDO_LEVEL)
     return Sample(xyz, color, normals, albedo, light, mask, mask.astype(np.float32))
+
+
+def _rows(picture: np.ndarray) -> Tensor:
+    """They share its memory."""
+    return torch.from_numpy(picture).view(-1, 3)

@@ -14,6 +14,7 @@ from pointops.models.base.resizing import bounding_box, resized, uncovered
 from pointops.models.base.statistics import sample_lit_rows
 from pointops.models.data.example import Example
 from pointops.models.inputs.exposure import Meter
+from pointops.models.networks.base import SHADING_LEVEL
 from pointops.models.networks.tlpnet.network import ImagePreparation
 from pointops.models.training.augment import relevel, repaint
 from pointops.models.training.labels import albedo_and_shading, checked_rows
@@ -41,7 +42,7 @@ def labelled_image(preparation: ImagePreparation, example: Example) -> dict[str,
 def layers_of(sample: Sample) -> Tensor:
     """Gloss and noise count as shading."""
     color, albedo, mask = (torch.from_numpy(x) for x in (sample.color, sample.albedo, sample.mask))
-    shading = (color + _DARK) / (albedo + _DARK)
+    shading = SHADING_LEVEL * (color + _DARK) / (albedo + _DARK)
     return torch.cat([color, albedo, shading, mask[..., None]], -1) * mask[..., None]
 
 

@@ -14,6 +14,7 @@ _ALBEDO_FLOOR = 0.015
 _GLARE = 4  # brighter values are highlights, and would outweigh everything else
 _IMAGE_GLARE = 2.5  # the same, for squared errors
 _OCTAVES = 5
+_EDGE_WIDTH = 2  # pixels
 
 
 def light_loss(predicted: Tensor, label: Tensor) -> Tensor:
@@ -92,6 +93,27 @@ def albedo_errors(albedo: Tensor, label: Tensor, color: Tensor, weight: Tensor) 
         scaled_error(shading * level, true_shading * level),
         errors,
     )
+
+
+def lost_contrast(errors: Tensor, label: Tensor, mask: Tensor) -> Tensor:
+    """The squared share of the label's edges that is missing, given (B, 3, H, W) log errors.
+
+    Every other loss rewards a network that is in doubt for washing the albedo out.
+    """
+    error, grey = errors.mean(1), (label + _ALBEDO_FLOOR).log().mean(1)
+    lost, total = error.new_zeros(()), error.new_ones(())
+    for dim in (1, 2):
+        (near_error, far_error), (near, far), (near_mask, far_mask) = (
+            _apart(x, dim) for x in (error, grey, mask[:, 0])
+        )
+        edges = (far - near) * near_mask * far_mask
+        lost, total = lost - ((far_error - near_error) * edges).sum(), total + edges.square().sum()
+    return (lost / total).square()
+
+
+def _apart(planes: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    length = max(planes.shape[dim] - _EDGE_WIDTH, 0)
+    return planes.narrow(dim, 0, length), planes.narrow(dim, planes.shape[dim] - length, length)
 
 
 def weighted_spread(errors: Tensor, weight: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pointops.models.base.planes import planes_of_image
-from pointops.models.data.render.shapes import log_uniform
-from pointops.models.data.world.zooming import Window
+from pointops.models.data.darkroom.numbers import log_uniform
+from pointops.models.data.darkroom.zooming import Window
 
 _WHOLE = 0.5  # the share of windows that are as large as can be
 _CLOSEST = 1.7  # the strongest zoom

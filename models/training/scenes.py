@@ -1,14 +1,16 @@
 """From a traced scene to what is cached, and from that to new photos of it at every step."""
 
+import zlib
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from pointops.models.base.color import linear_array
 from pointops.models.base.planes import has_position
-from pointops.models.data import world
+from pointops.models.data import darkroom
+from pointops.models.data.darkroom.zooming import zoomed
 from pointops.models.data.example import Source
-from pointops.models.data.world.zooming import zoomed
 from pointops.models.inputs.exposure import Exposure
 from pointops.models.inputs.frame import as_frame
 from pointops.models.inputs.preparation import Placement, Preparation, prepare_frame
@@ -17,7 +19,6 @@ from pointops.models.training.samples import Sample, exposed, metered, placed_in
 _MASKED = 0.85  # the share of lone objects that come with their mask
 _UNKNOWN_CAMERA = 0.25  # the share of frames that are prepared without their intrinsics
 _MEASURED = 0.55  # the share of photos whose depth is a sensor's
-_NOISY_SCANS = 0.15  # most scans are averages of many frames
 _FLATTENED = 0.4  # the share of flat scenes whose depth is a plane that faces the camera
 _FLAT = 0.95  # the length of such a scene's mean normal
 _WHITE = 0.85  # the albedo that lamps, sky and metal are given at most
@@ -28,7 +29,8 @@ def stored_scene(preparation: Preparation, source: Source) -> dict[str, Tensor]:
     """Each view's fields, and its positions and normals as prepared from true and sensed depth."""
     assert source.trace is not None
     views = source.trace()
-    rng, stored = np.random.default_rng(views[0].albedo.ravel()[::997]), {}
+    rng = np.random.default_rng(zlib.crc32(source.name.encode()))
+    stored: dict[str, Tensor] = {}
     for number, view in enumerate(views):
         mask = view.depth > 0 if view.is_of_an_object and rng.random() < _MASKED else None
         geometry = [_geometry(view, mask, sensors, preparation, rng) for sensors in (0, 1)]
@@ -40,13 +42,13 @@ def stored_scene(preparation: Preparation, source: Source) -> dict[str, Tensor]:
 
 
 def _geometry(
-    view: world.View,
+    view: darkroom.View,
     mask: np.ndarray | None,
     sensors: float,
     preparation: Preparation,
     rng: np.random.Generator,
 ) -> Tensor:
-    photo = world.develop(view, rng, sensors=sensors)
+    photo = darkroom.develop(view, rng, sensors=sensors)
     depth = photo.depth if (photo.depth * view.depth).any() else view.depth
     camera = None if mask is None and rng.random() < _UNKNOWN_CAMERA else view.intrinsics
     prepared = prepare_frame(as_frame(photo.image, depth, camera, None, mask, "cpu"), preparation)
@@ -61,10 +63,10 @@ def view_count(stored: dict[str, Tensor]) -> int:
     return sum(name.endswith(".geometry") for name in stored)
 
 
-def stored_view(stored: dict[str, Tensor], number: int) -> world.View:
-    fields = {name: stored[f"{number}.{name}"] for name in world.View._fields}
+def stored_view(stored: dict[str, Tensor], number: int) -> darkroom.View:
+    fields = {name: stored[f"{number}.{name}"] for name in darkroom.View._fields}
     fields |= {name: fields[name].float() for name in ("depth", "palette", "coverage")}
-    return world.View(**{name: values.numpy() for name, values in fields.items()})
+    return darkroom.View(**{name: values.numpy() for name, values in fields.items()})
 
 
 def photos_of(
@@ -75,20 +77,23 @@ def photos_of(
     preparation: Exposure,
     rng: np.random.Generator,
 ) -> list[Sample]:
-    """Of one window of one view, with the same albedo, under different lights and cameras."""
-    number = rng.integers(view_count(stored))
+    """Of one window of one view, with the same albedo, under different lights and sensors."""
+    number = int(rng.integers(view_count(stored)))
     shown = stored[f"{number}.shown"].numpy()
     window = random_window(shown, size, rng)
     view, mask = zoomed(stored_view(stored, number), window), window.inside(shown)
     if rng.random() < repaints:
-        [view] = world.repaint([world.vary_lights(view, rng)], rng)
-    geometry = stored[f"{number}.geometry"][int(rng.random() < _MEASURED)].numpy()
-    xyz, normals = map(np.ascontiguousarray, np.split(window.blended(geometry), 2, 2))
-    xyz = placed_in(window, xyz, shown)
-    if np.linalg.norm(normals[::8, ::8].mean((0, 1))) > _FLAT and rng.random() < _FLATTENED:
-        xyz[..., 2], normals[:] = 0, (0, 0, -1)
-    photos = [world.develop(view, rng, sensors=0) for _ in range(count)]
-    return [_sample(photo, xyz, normals, mask, preparation.brightness, rng) for photo in photos]
+        [view] = darkroom.repaint([darkroom.vary_lights(view, rng)], rng)
+    samples = []
+    for _ in range(count):
+        geometry = stored[f"{number}.geometry"][int(rng.random() < _MEASURED)].numpy()
+        xyz, normals = map(np.ascontiguousarray, np.split(window.blended(geometry), 2, 2))
+        xyz = placed_in(window, xyz, shown)
+        if np.linalg.norm(normals[::8, ::8].mean((0, 1))) > _FLAT and rng.random() < _FLATTENED:
+            xyz[..., 2], normals[:] = 0, (0, 0, -1)
+        photo = darkroom.develop(view, rng, sensors=0)
+        samples.append(_sample(photo, xyz, normals, mask, preparation.brightness, rng))
+    return samples
 
 
 def scans_of(
@@ -101,16 +106,16 @@ def scans_of(
 ) -> list[Sample]:
     """As `photos_of`, but two views lie one below the other, and each scan has its own heading."""
     height, width = size
-    numbers = np.resize(rng.permutation(view_count(stored)), 2)
+    numbers = np.resize(rng.permutation(view_count(stored)), 2).tolist()
     views = []
     for number, rows in zip(numbers, (height // 2, height - height // 2), strict=True):
         view = stored_view(stored, number)
         window = random_window(stored[f"{number}.shown"].numpy(), (rows, width), rng)
         views.append(zoomed(view, window))
-    views = world.repaint(views, rng) if rng.random() < repaints else views
+    views = darkroom.repaint(views, rng) if rng.random() < repaints else views
     samples = []
     for _ in range(count):
-        points, normals, photo = world.fuse(views, rng, sensors=_NOISY_SCANS)
+        points, normals, photo = darkroom.fuse(views, rng, sensors=0)  # as averaged frames are
         mask, planes = np.isfinite(points[..., 0]), torch.from_numpy(points).flatten(0, 1).T
         place = Placement(torch.from_numpy(metered(points, mask)).T, preparation, perspective=False)
         xyz = place(planes).T.reshape(points.shape).nan_to_num(0).contiguous().numpy()
@@ -119,7 +124,7 @@ def scans_of(
 
 
 def _sample(
-    photo: world.Shot,
+    photo: darkroom.Shot,
     xyz: np.ndarray,
     normals: np.ndarray,
     mask: np.ndarray,

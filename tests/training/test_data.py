@@ -190,9 +190,9 @@ def test_the_cache_is_made_once_and_renewed_when_a_files_content_changes(frames,
     made = []
 
     def cache(settings="same"):
-        def make(example):
-            made.append(example)
-            return {"depth": torch.tensor(example.depth.astype(np.float32))}
+        def make(source):
+            made.append(source)
+            return {"depth": torch.tensor(source.read().depth.astype(np.float32))}
 
         result = Cache(
             tmp_path / "cache", folder.sources(DataOptions(frames), "train"), make, settings

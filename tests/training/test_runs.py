@@ -42,12 +42,12 @@ def weights(run):
 
 def test_training_lowers_the_losses_and_writes_curves(settings, tmp_path):
     run = tmp_path / "run"
-    train_run(run, None, [*settings, "shading_steps=30", "albedo_steps=30", "checkpoint_every=99"])
+    train_run(run, None, [*settings, "shading_steps=60", "albedo_steps=30", "checkpoint_every=99"])
     events = EventAccumulator(str(run / "tensorboard")).Reload()
     for tag in ("shading/shading", "shading/light", "albedo/albedo"):
         first, *_, last = (event.value for event in events.Scalars(tag))
         assert last < 0.7 * first
-    assert [event.step for event in events.Images("validation")] == [30, 60]
+    assert [event.step for event in events.Images("validation")] == [60, 90]
     assert decompose(
         torch.zeros(4, 4, 3).byte(), torch.ones(4, 4), model=run / "best.safetensors"
     ).valid.all()
@@ -303,4 +303,4 @@ def test_bad_settings(override, message):
 
 def test_shipped_recipes_are_valid():
     datasets = {make_recipe(read_recipe_file(name), []).dataset for name in RECIPES}
-    assert datasets == {"renders", "mit", "sintel", "shapenet"}
+    assert datasets == {"renders", "world", "mit", "sintel", "shapenet"}

@@ -1,15 +1,18 @@
 import functools
 import io
 import zipfile
+from operator import gt, lt
 
 import cv2
 import numpy as np
 import pytest
+import torch
 
-from pointops import InputError
-from pointops.models.data import world
+from pointops import InputError, encode_srgb
+from pointops.models.data import darkroom, world
+from pointops.models.data.darkroom import views as stored
+from pointops.models.data.darkroom.zooming import Window, zoomed
 from pointops.models.data.world import sampling
-from pointops.models.data.world import views as stored
 from pointops.models.data.world.lights import Bulb, Lamps, Opening, Sky, Sun
 from pointops.models.data.world.scenery.library import open_library
 from pointops.models.data.world.scenery.materials import Material, pictured
@@ -48,7 +51,7 @@ def in_world(view):
 
 
 def perfect(view):
-    return world.Look(np.full((len(view.sources), 3), 0.2, np.float32))
+    return darkroom.Look(np.full((len(view.sources), 3), 0.2, np.float32))
 
 
 @functools.cache
@@ -112,7 +115,7 @@ def test_a_mirror_shows_the_sky_and_has_no_labels():
     view, *_ = traced([floor(mirror)], [Sky(WHITE_SKY)])
     assert stored.decode_glow(view.glow[0]).mean() * view.strengths[0] == pytest.approx(0.8, 0.05)
     assert not view.mask.any()
-    assert world.develop(view, np.random.default_rng(0)).image.any()
+    assert darkroom.develop(view, np.random.default_rng(0)).image.any()
 
 
 def test_paint_leaves_no_trace_in_the_shading():
@@ -134,7 +137,7 @@ def test_every_kind_is_made_without_assets_and_depends_only_on_its_seed(kind):
     assert view.mask.mean() > 0.05
     rng = np.random.default_rng(0)
     for _ in range(10):
-        photo = world.develop(view, rng)
+        photo = darkroom.develop(view, rng)
         assert all(np.isfinite(field).all() for field in photo)
         assert 15 < photo.image[photo.mask].mean() < 240
         assert photo.albedo.dtype == photo.shading.dtype == photo.light.dtype == np.float32
@@ -143,16 +146,17 @@ def test_every_kind_is_made_without_assets_and_depends_only_on_its_seed(kind):
 def test_a_perfect_camera_records_albedo_times_shading_plus_glow():
     view = room_views(False)[0]
     for blur in (0, 0.8):
-        photo = world.develop(view, np.random.default_rng(0), perfect(view)._replace(blur=blur))
-        expected = 255 * stored.encode_srgb(photo.albedo * photo.shading + photo.glow)
+        photo = darkroom.develop(view, np.random.default_rng(0), perfect(view)._replace(blur=blur))
+        radiance = torch.from_numpy(photo.albedo * photo.shading + photo.glow)
+        expected = 255 * encode_srgb(radiance.clamp(max=1)).numpy()
         assert np.abs(photo.image - expected).max() < 0.75
         assert photo.glow[photo.mask].max() > 0.005
 
 
 def test_photos_of_a_view_differ_in_light_and_not_in_albedo():
     view, rng = room_views(False)[0], np.random.default_rng(0)
-    looks = [world.random_look(view, rng)._replace(blur=0) for _ in range(12)]
-    first, *others = (world.develop(view, rng, look) for look in looks)
+    looks = [darkroom.random_look(view, rng)._replace(blur=0) for _ in range(12)]
+    first, *others = (darkroom.develop(view, rng, look) for look in looks)
     assert all(np.array_equal(first.albedo, other.albedo) for other in others)
     ratios = [other.shading[view.mask] / first.shading[view.mask] for other in others]
     assert np.median(np.log(ratios).std(1)) > 0.1
@@ -171,19 +175,19 @@ def test_the_light_label_points_at_the_strongest_light():
     to_bulb = bulb.center - points
     expected = sun.direction, to_bulb / np.linalg.norm(to_bulb, axis=-1, keepdims=True)
     for weights, direction in zip(np.eye(2, dtype=np.float32), expected, strict=True):
-        look = world.Look(weights[:, None].repeat(3, 1))
-        light = world.develop(view, np.random.default_rng(0), look).light
+        look = darkroom.Look(weights[:, None].repeat(3, 1))
+        light = darkroom.develop(view, np.random.default_rng(0), look).light
         assert np.abs(light @ view.pose[:3, :3].T * [1, -1, -1] - direction).max() < 1e-4
 
 
 def test_views_agree_through_their_poses_also_when_repainted():
-    views = room_views(True)
-    repainted = world.repaint(views, np.random.default_rng(0))
+    views = world.trace(3, 96, 128, kind="room", views=3, nearby=True)
+    repainted = darkroom.repaint(views, np.random.default_rng(0))
     assert np.abs(repainted[0].albedo.astype(int) - views[0].albedo).mean() > 2
     for first, second, _ in (views, repainted):
         in_second = (in_world(first) - second.pose[:3, 3]) @ second.pose[:3, :3]
         u, v, z = np.moveaxis(in_second @ second.intrinsics.T, -1, 0).astype(np.float32)
-        is_shared = first.mask & (np.abs(u / z - 31.5) < 31) & (np.abs(v / z - 23.5) < 23)
+        is_shared = first.mask & (np.abs(u / z - 63.5) < 63) & (np.abs(v / z - 47.5) < 47)
         assert is_shared.mean() > 0.5 and np.abs(first.pose - second.pose).max() > 0.01
         for layer, tolerance in (
             (lambda view: view.depth, 0.002),
@@ -198,7 +202,7 @@ def test_views_agree_through_their_poses_also_when_repainted():
 def test_a_fused_room_stands_on_one_floor_at_any_heading():
     views = room_views(False)
     (straight, _, _), (turned, normals, photo) = (
-        world.fuse(views, np.random.default_rng(0), sensors=0, heading=angle)
+        darkroom.fuse(views, np.random.default_rng(0), sensors=0, heading=angle)
         for angle in (0, np.pi / 2)
     )
     assert photo.image.shape == turned.shape and len(turned) == 3 * len(views[0].depth)
@@ -209,13 +213,35 @@ def test_a_fused_room_stands_on_one_floor_at_any_heading():
     np.testing.assert_allclose(np.median(normals[on_floor], 0), [0, -1, 0], atol=0.02)
 
 
+def test_a_zoomed_view_shows_the_same_points():
+    view = room_views(False)[0]
+    height, width = view.depth.shape
+    window = Window(slice(2, height // 2), slice(width // 3, width), (21, 31))
+    small = zoomed(view, window)
+    found, expected = small.positions(small.depth), window.picked(view.positions(view.depth))
+    pixel = small.depth / view.intrinsics[0, 0]
+    assert (np.abs(found - expected).max(2) <= 0.51 * pixel).all()
+
+
+def test_new_lights_keep_the_albedo_and_a_flash_fades_with_distance():
+    view = room_views(False)[0]
+    varied = [darkroom.vary_lights(view, np.random.default_rng(seed)) for seed in range(30)]
+    assert all(x.albedo is view.albedo and (x.shading >= 0).all() for x in varied)
+    assert sum((x.shading < 0.5 * view.shading).mean() > 0.005 for x in varied) > 10
+    flashed = [x for x in varied if (x.places != view.places).any()]
+    facing = view.mask & (stored.decode_normals(view.normals)[..., 2] < -0.5)
+    near, far = (facing & side(view.depth, np.median(view.depth[facing])) for side in (lt, gt))
+    flashes = [x.shading[(x.places != view.places).any(1)][0] for x in flashed]
+    assert np.median([flash[near].mean() / flash[far].mean() for flash in flashes]) > 1.2
+
+
 def test_a_view_survives_its_cache():
     view, file = room_views(False)[0], io.BytesIO()
     np.savez(file, **view._asdict())
     assert file.tell() < 56 * view.depth.size + 12_000
     file.seek(0)
-    views = view, world.View(**np.load(file))
-    first, second = (world.develop(one, np.random.default_rng(0)) for one in views)
+    views = view, darkroom.View(**np.load(file))
+    first, second = (darkroom.develop(one, np.random.default_rng(0)) for one in views)
     np.testing.assert_array_equal(first.image, second.image)
 
 

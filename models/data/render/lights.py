@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pointops.models.data.darkroom.numbers import dot, unit
 from pointops.models.data.render.assets import ENVIRONMENT_SIZE, Assets, read_environment
-from pointops.models.data.render.shapes import dot, unit
 
 
 class Lamp(NamedTuple):

@@ -4,16 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pointops.models.data.darkroom.numbers import log_uniform, unit
 from pointops.models.data.render.assets import Assets
 from pointops.models.data.render.lights import Lamp, random_environment, random_tint
-from pointops.models.data.render.shapes import (
-    Mesh,
-    log_uniform,
-    primitive,
-    random_shape,
-    rotation,
-    unit,
-)
+from pointops.models.data.render.shapes import Mesh, primitive, random_shape, rotation
 from pointops.models.data.render.textures import Texture, random_relief, random_texture
 
 _SHAPES = ("box", "pebble", "blob", "cylinder", "vessel", "sheet", "torus", "scan")

@@ -10,9 +10,9 @@ import open3d
 import torch
 
 import pointops
+from pointops.models.data.darkroom.numbers import dot, unit
 from pointops.models.data.render.lights import irradiance, unshadowed
 from pointops.models.data.render.scenes import Scene
-from pointops.models.data.render.shapes import dot, unit
 
 _LIFT = 8e-3  # off a surface, so that a smooth mesh's facets do not shadow each other
 _REACH = 0.7  # a surface farther away than this does not block the environment

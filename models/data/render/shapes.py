@@ -7,6 +7,7 @@ import numpy as np
 import open3d
 import scipy.spatial
 
+from pointops.models.data.darkroom.numbers import log_uniform, unit
 from pointops.models.data.render.assets import Assets, read_mesh
 
 _SEGMENTS = 32  # in a half turn; normals are interpolated, so only outlines show them
@@ -25,18 +26,6 @@ class Mesh(NamedTuple):
         faces = np.repeat(np.cross(b - a, c - a), 3, 0)
         sums = [np.bincount(self.triangles.ravel(), x, len(self.vertices)) for x in faces.T]
         return unit(np.stack(sums, 1))
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.sqrt(dot(vectors, vectors))[..., None] + 1e-20)
-
-
-def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.einsum("...i,...i", first, second)
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def rotation(pitch: float, yaw: float, roll: float) -> np.ndarray:

@@ -6,8 +6,9 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from pointops.models.data.darkroom.numbers import log_uniform, unit
 from pointops.models.data.render.assets import Assets, read_picture
-from pointops.models.data.render.shapes import log_uniform, rotation, unit
+from pointops.models.data.render.shapes import rotation
 
 # From (N, 3) positions and normals to linear albedo, or to the normals that light sees.
 Texture = Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointops.models.data.render import sensor
+from pointops.models.data.darkroom import sensor
+from pointops.models.data.darkroom.numbers import dot, unit
 from pointops.models.data.render.assets import find_assets
 from pointops.models.data.render.scenes import Scene, random_object, random_room
 from pointops.models.data.render.shading import Tracer, Visible, shade
-from pointops.models.data.render.shapes import dot, unit
 
 
 class Render(NamedTuple):

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointops.models.data.render.shapes import rotation, unit
+from pointops.models.data.darkroom.numbers import unit
+from pointops.models.data.render.shapes import rotation
 from pointops.models.data.world.sampling import column
 from pointops.models.data.world.scenery.parts import Place, Viewpoint
 from pointops.models.data.world.transport.geometry import Geometry

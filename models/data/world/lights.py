@@ -5,7 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pointops.models.data.render.shapes import unit
+from pointops.models.data.darkroom.numbers import unit
+from pointops.models.data.darkroom.views import LightKind
 from pointops.models.data.world.sampling import (
     TURN,
     around,
@@ -14,7 +15,6 @@ from pointops.models.data.world.sampling import (
     inner,
     split_length,
 )
-from pointops.models.data.world.views import LightKind
 
 _FAR = np.float32(1000)
 _SOFT_SKY = (32, 16)  # a finer one adds noise to diffuse light, and nothing else

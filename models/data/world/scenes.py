@@ -6,15 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from pointops.models.base.color import linear_array
+from pointops.models.data.darkroom.developing import develop
+from pointops.models.data.darkroom.views import View
 from pointops.models.data.example import DataOptions, Example, Source, Split, seeds_of
 from pointops.models.data.render.assets import find_assets
-from pointops.models.data.world.developing import develop
 from pointops.models.data.world.tracing import kind_of, trace
-from pointops.models.data.world.views import View
 
 _VIEWS = {"room": 3, "table": 2, "street": 2, "yard": 2, "object": 2, "surface": 1}
 _DATA = Path(__file__).parents[1]
-_RENDERER = (*sorted(_DATA.glob("world/**/*.py")), *sorted(_DATA.glob("render/*.py")))
+_RENDERER = tuple(
+    path
+    for part in ("world", "render", "darkroom")
+    for path in sorted((_DATA / part).rglob("*.py"))
+)
 
 
 def sources(options: DataOptions, split: Split) -> list[Source]:

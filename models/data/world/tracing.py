@@ -7,20 +7,20 @@ import cv2
 import numpy as np
 
 from pointops import InputError
-from pointops.models.data.world import views as stored
+from pointops.models.data.darkroom import views as stored
+from pointops.models.data.darkroom.colors import ALBEDO_RANGE
+from pointops.models.data.darkroom.views import View
 from pointops.models.data.world.cameras import Pinhole, choose_cameras
 from pointops.models.data.world.lights import Sky
 from pointops.models.data.world.sampling import inner, normalized
 from pointops.models.data.world.scenery import closeups, outdoors, rooms
 from pointops.models.data.world.scenery.library import open_library
-from pointops.models.data.world.scenery.materials import ALBEDO_RANGE
 from pointops.models.data.world.scenery.parts import Place
 from pointops.models.data.world.transport.bounces import Bounces
 from pointops.models.data.world.transport.denoising import denoised
 from pointops.models.data.world.transport.geometry import Geometry, Hits
 from pointops.models.data.world.transport.shading import SAMPLES, Seen, shade
 from pointops.models.data.world.transport.surfaces import Surfaces, describe
-from pointops.models.data.world.views import View
 
 _BUILDERS = {
     "room": rooms.room,

@@ -17,6 +17,13 @@ class PerCell(nn.Linear):
         return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
+class Blocks(nn.ModuleList):
+    def forward(self, x: Tensor, lattice: Lattice, level: int) -> Tensor:
+        for block in self:
+            x = block(x, lattice, level)
+        return x
+
+
 class Local(nn.Module):
     """Compares each cell with the eight around it."""
 

@@ -15,7 +15,7 @@ from pointops.models.base.validation import Validated, within
 from pointops.models.networks.base import SHADING_LEVEL, Prediction
 from pointops.models.networks.cellular import CellNetwork, Context
 from pointops.models.networks.surface.lattice import PixelLattice
-from pointops.models.networks.surface.rules import RULE, albedo_by
+from pointops.models.networks.surface.rules import RULE, split_by
 from pointops.models.networks.surface.unet import UNet
 from pointops.models.networks.surface.voxels import SHIFT, VoxelLattice, as_rows
 
@@ -85,7 +85,7 @@ class SurfaceNet(CellNetwork):
 
 
 def _apply(fields: Tensor, color: Tensor) -> Prediction:
-    """From the rules and the light at each point. Noise and gloss go to the shading."""
+    """From the rules and the light at each point."""
     rules, light = fields.split([RULE, 3], 1)
-    albedo = albedo_by(rules, color)
-    return Prediction(albedo, SHADING_LEVEL * color / albedo, unit_planes(light[0], 1e-12)[None])
+    albedo, shading = split_by(rules, color)
+    return Prediction(albedo, SHADING_LEVEL * shading, unit_planes(light[0], 1e-12)[None])

@@ -11,11 +11,12 @@ LOOK = 3
 RULE = LOOK * (1 + LOOK)  # an offset, and a slope for each part of the point's look
 _DARK = 0.004  # added to colours before their logarithm
 _GREY = 0.4  # has a look of zero
+_DARK_PAINT = 0.08
 _LOG_LIMIT = 6
 
 
 def look_of(color: Tensor) -> Tensor:
-    lifted = color + _DARK
+    lifted = color.clamp(min=0) + _DARK
     red, green, blue = lifted.log().unbind(1)
     log_grey = (lifted.sum(1) / (3 * _GREY)).log()
     return torch.stack([log_grey, red - blue, 2 * green - red - blue], 1)
@@ -36,6 +37,23 @@ def rules_through(albedo: Tensor, slopes: Tensor, look: Tensor) -> Tensor:
 def albedo_by(rules: Tensor, color: Tensor) -> Tensor:
     offset, slopes = rules.split([LOOK, RULE - LOOK], 1)
     return color_of(_added(offset, slopes, look_of(color)))
+
+
+def split_by(rules: Tensor, color: Tensor) -> tuple[Tensor, Tensor]:
+    """Albedo and shading whose product is the colour. Noise and gloss go to the shading.
+
+    A channel that a pure paint lacks says nothing of the light, so it gets about the grey shading.
+    A black pixel of a dark paint keeps the shading that its rule implies.
+    """
+    albedo = albedo_by(rules, color)
+    red, green, blue = albedo.split(1, 1)
+    strongest, total = red.maximum(green).maximum(blue), red + green + blue
+    lack = (1 - albedo / strongest).square().square().square()
+    darkness = (1 - strongest / _DARK_PAINT).clamp(min=0)
+    least = (lack * color.sum(1, True) + 3 * _DARK * darkness) / total
+    quotient = color / albedo
+    is_raised = least > quotient
+    return (color / least.where(is_raised, 1)).where(is_raised, albedo), quotient.maximum(least)
 
 
 def _added(total: Tensor, slopes: Tensor, look: Tensor) -> Tensor:

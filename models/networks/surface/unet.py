@@ -5,13 +5,14 @@ coarse to fine: at each level it decides how much of the image's new detail is p
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pointops.models.networks.surface import clues
-from pointops.models.networks.surface.blocks import Attention, Local, Palette, PerCell
+from pointops.models.networks.surface.blocks import Attention, Blocks, Local, Palette, PerCell
 from pointops.models.networks.surface.lattice import TAPS, Lattice
 from pointops.models.networks.surface.rules import LOOK, rules_through
 
@@ -32,11 +33,11 @@ class UNet(nn.Module):
         for level, (width, count) in enumerate(zip(widths, blocks, strict=True)):
             distant = Attention if level >= _LIGHT_LEVEL else Palette
             before = [Local(width) for _ in range(count // 2)]
-            after = [Local(width) for _ in range(count - count // 2)]
-            self.encode.append(nn.ModuleList(before + [distant(width)] * (level == top)))
+            after: list[nn.Module] = [Local(width) for _ in range(count - count // 2)]
+            self.encode.append(Blocks(before + [distant(width)] * (level == top)))
             if level > 0:
                 after.insert(1, distant(width))
-            self.decode.append(nn.ModuleList(after))
+            self.decode.append(Blocks(after))
         self.decide = nn.ModuleList(PerCell(width, 2 * LOOK) for width in widths)
         self.light = PerCell(widths[_LIGHT_LEVEL], 3)
         self.slopes = PerCell(widths[0], LOOK * LOOK)
@@ -54,7 +55,7 @@ class UNet(nn.Module):
                 guide = torch.cat([albedo, shading, clues.lambert(level.normal, light)], 1)
                 above = lattice.finer(index, self.narrow[index](x))
                 x = skips[index] + above + self.guide[index](guide)
-            x = _through(self.decode[index], x, lattice, index)
+            x = self.decode[index](x, lattice, index)
             kept, change = self.decide[index](x).to(dtype).contiguous().split(LOOK, 1)
             albedo = albedo + _share(kept) * level.detail + change
             if index == _LIGHT_LEVEL:
@@ -71,17 +72,11 @@ class UNet(nn.Module):
         skips: list[Tensor] = []
         for index, level in enumerate(levels):
             told = level.clues.contiguous(memory_format=torch.channels_last)
-            x = lattice.around(index, told, self.embed[index]).relu_()
+            x = lattice.around(index, told, cast(nn.Linear, self.embed[index])).relu_()
             if skips:
                 x = x + self.widen[index - 1](lattice.coarser(index - 1, skips[-1]))
-            skips.append(_through(self.encode[index], x, lattice, index))
+            skips.append(self.encode[index](x, lattice, index))
         return skips
-
-
-def _through(blocks: nn.ModuleList, x: Tensor, lattice: Lattice, level: int) -> Tensor:
-    for block in blocks:
-        x = block(x, lattice, level)
-    return x
 
 
 def _share(logit: Tensor) -> Tensor:

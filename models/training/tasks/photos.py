@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from pointops.models.data.example import Split
@@ -16,8 +16,9 @@ from pointops.models.training.tasks.base import Task, of_example, sources_of
 
 
 class PhotoRecipe(Recipe, frozen=True):
-    objects: NonNegativeInt = 0  # quick renders of lone matte objects, besides the data set
+    objects: NonNegativeInt = 0  # quick renders of lone matte objects, besides traced scenes
     object_share: float = Field(0.25, ge=0, le=1)  # of the batches, if there are such objects
+    contrast: NonNegativeFloat = 0  # the weight of the loss against a washed-out albedo
 
 
 class PhotoTask(Task):
@@ -30,7 +31,7 @@ class PhotoTask(Task):
 
     def prepare_data(self, share: int, shares: int) -> None:
         super().prepare_data(share, shares)
-        if self.recipe.objects:
+        if self.recipe.objects and scenes.is_traced(self._train[0]):
             from pointops.models.data.renders import lone_objects  # needs Open3D
 
             preparation = self.geometry_settings()

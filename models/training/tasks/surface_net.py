@@ -71,7 +71,7 @@ class SurfaceTask(PhotoTask):
             if name.endswith("taps.weight") or (name.startswith("embed") and parameter.dim() == 2):
                 torch.nn.init.kaiming_normal_(parameter)
             elif ".output." in name or name.startswith(("decide", "slopes")):
-                parameter *= 0.3 if ".output." in name else 0.05
+                parameter.mul_(0.3 if ".output." in name else 0.05)
         return model
 
     def geometry_settings(self) -> Preparation:
@@ -183,6 +183,7 @@ class SurfaceTask(PhotoTask):
             albedo=errors.albedo,
             shading=errors.shading,
             gradient=losses.image_roughness(errors.log, batch.weight.floor()),
+            contrast=losses.lost_contrast(errors.log, batch.albedo, batch.weight.floor()),
             consistency=losses.weighted_spread(change, in_both * batch.is_paired),
             light=losses.angle_loss(F.normalize(light), true_light),
         ) | {"shader": self._shader_loss(batch, normals, color)}

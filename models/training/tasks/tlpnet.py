@@ -166,10 +166,13 @@ class TLPNetTask(PhotoTask):
             albedo=losses.mse_cosine(albedo, batch.albedo, batch.mask),
             gradient=losses.image_roughness(losses.log_error(albedo, batch.albedo), batch.mask),
         )
-        if not self.recipe.invariant:
+        if not (self.recipe.invariant or self.recipe.contrast):
             return found
         errors = losses.albedo_errors(albedo, batch.albedo, batch.image, batch.mask)
-        return found | self.recipe.weighted(invariant=errors.albedo + errors.shading / 2)
+        return found | self.recipe.weighted(
+            invariant=errors.albedo + errors.shading / 2,
+            contrast=losses.lost_contrast(errors.log, batch.albedo, batch.mask),
+        )
 
 
 def _stack(crops: Sequence[Tensor], names: Sequence[str]) -> ImageBatch:

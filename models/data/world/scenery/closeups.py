@@ -4,18 +4,14 @@ import dataclasses
 
 import numpy as np
 
+from pointops.models.data.darkroom.colors import ALBEDO_RANGE, Makers, pick, wall_color
+from pointops.models.data.darkroom.numbers import log_uniform, unit
 from pointops.models.data.render.scenes import Body, random_object
-from pointops.models.data.render.shapes import log_uniform, patch, rotation, unit
+from pointops.models.data.render.shapes import patch, rotation
 from pointops.models.data.world.lights import Bulb, Lamps, Light, Sky, Sun
 from pointops.models.data.world.scenery import patterns, skies
-from pointops.models.data.world.scenery.colors import Makers, pick, wall_color
 from pointops.models.data.world.scenery.library import Library
-from pointops.models.data.world.scenery.materials import (
-    ALBEDO_RANGE,
-    DIELECTRIC,
-    Material,
-    pictured,
-)
+from pointops.models.data.world.scenery.materials import DIELECTRIC, Material, pictured
 from pointops.models.data.world.scenery.parts import (
     Model,
     Part,

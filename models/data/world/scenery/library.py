@@ -16,11 +16,12 @@ import trimesh
 
 import pointops.io
 from pointops import InputError
+from pointops.models.data.darkroom.colors import ALBEDO_RANGE
+from pointops.models.data.darkroom.views import decode_albedo
 from pointops.models.data.render.assets import Assets, find_assets
 from pointops.models.data.render.shapes import Mesh
-from pointops.models.data.world.scenery.materials import ALBEDO_RANGE, Material, pictured
+from pointops.models.data.world.scenery.materials import Material, pictured
 from pointops.models.data.world.scenery.parts import Model, Part, standing, transformed
-from pointops.models.data.world.views import decode_albedo
 
 _PICTURE_SIDE = 384
 _MODEL_PICTURE_SIDE = 256

@@ -6,12 +6,11 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from pointops.models.data.render.shapes import log_uniform
+from pointops.models.data.darkroom.colors import ALBEDO_RANGE, any_color, color, pick, wall_color
+from pointops.models.data.darkroom.numbers import log_uniform
 from pointops.models.data.render.textures import Texture, noise, random_relief
 from pointops.models.data.world.scenery import patterns
-from pointops.models.data.world.scenery.colors import any_color, color, pick, wall_color
 
-ALBEDO_RANGE = (0.01, 0.92)  # from black velvet to fresh paint
 DIELECTRIC = 0.04  # what paint, varnish and plastic reflect head on
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 import scipy.spatial
 
-from pointops.models.data.render.shapes import Mesh, log_uniform, patch, unit
+from pointops.models.data.darkroom.colors import Makers, color, pick
+from pointops.models.data.darkroom.numbers import log_uniform, unit
+from pointops.models.data.render.shapes import Mesh, patch
 from pointops.models.data.world.lights import Light, Sky
 from pointops.models.data.world.scenery import skies
-from pointops.models.data.world.scenery.colors import Makers, color, pick
 from pointops.models.data.world.scenery.library import Library
 from pointops.models.data.world.scenery.materials import Material
 from pointops.models.data.world.scenery.parts import (

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointops.models.data.render.shapes import Mesh, patch, primitive, rotation, unit
+from pointops.models.data.darkroom.numbers import unit
+from pointops.models.data.render.shapes import Mesh, patch, primitive, rotation
 from pointops.models.data.world.lights import Light
 from pointops.models.data.world.scenery.materials import Material
 

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import scipy.fft
 
-from pointops.models.data.render.shapes import log_uniform
+from pointops.models.data.darkroom.colors import any_color, color
+from pointops.models.data.darkroom.numbers import log_uniform
 from pointops.models.data.render.textures import drawing
-from pointops.models.data.world.scenery.colors import any_color, color
 
 
 def fractal(rng: np.random.Generator, side: int, slope: float, stretch: float = 1) -> np.ndarray:

@@ -5,8 +5,9 @@ import itertools
 
 import numpy as np
 
-from pointops.models.data.render.shapes import Mesh, log_uniform, patch, random_shape, unit
-from pointops.models.data.world.scenery.colors import Makers, color, pick
+from pointops.models.data.darkroom.colors import Makers, color, pick
+from pointops.models.data.darkroom.numbers import log_uniform, unit
+from pointops.models.data.render.shapes import Mesh, patch, random_shape
 from pointops.models.data.world.scenery.library import Library
 from pointops.models.data.world.scenery.materials import Material, Materials
 from pointops.models.data.world.scenery.parts import (

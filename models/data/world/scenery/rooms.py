@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointops.models.data.render.shapes import log_uniform, rotation, unit
+from pointops.models.data.darkroom.colors import color, pick
+from pointops.models.data.darkroom.numbers import log_uniform, unit
+from pointops.models.data.render.shapes import rotation
 from pointops.models.data.world.lights import Bulb, Lamps, Light, Opening, Sky
 from pointops.models.data.world.scenery import skies
-from pointops.models.data.world.scenery.colors import color, pick
 from pointops.models.data.world.scenery.library import Library
 from pointops.models.data.world.scenery.materials import Material, pictured
 from pointops.models.data.world.scenery.parts import (

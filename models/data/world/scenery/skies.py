@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pointops.models.data.render.shapes import log_uniform
+from pointops.models.data.darkroom.numbers import log_uniform
 from pointops.models.data.world.lights import Sun, sky_directions
 from pointops.models.data.world.scenery.library import Library
 from pointops.models.data.world.scenery.parts import heading

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pointops.models.data.render.shapes import dot, unit
-from pointops.models.data.world.scenery.materials import ALBEDO_RANGE
+from pointops.models.data.darkroom.colors import ALBEDO_RANGE
+from pointops.models.data.darkroom.numbers import dot, unit
 from pointops.models.data.world.scenery.parts import Part
 from pointops.models.data.world.transport.geometry import Hits
 

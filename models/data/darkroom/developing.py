@@ -1,6 +1,5 @@
 """From a traced view to a labelled photo: the fast half, which is done anew at each use."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -8,11 +7,10 @@ import numpy as np
 import torch
 
 import pointops
-from pointops.models.data.render import sensor
-from pointops.models.data.world.looks import Look, random_look
-from pointops.models.data.world.scenery.colors import any_color
-from pointops.models.data.world.scenery.materials import ALBEDO_RANGE
-from pointops.models.data.world.views import (
+from pointops.models.data.darkroom import sensor
+from pointops.models.data.darkroom.colors import ALBEDO_RANGE, any_color, pick
+from pointops.models.data.darkroom.looks import Look, random_look
+from pointops.models.data.darkroom.views import (
     View,
     decode_albedo,
     decode_glow,
@@ -23,6 +21,8 @@ _TONE_STEPS, _TONE_RANGE = 16384, 2  # of the table from linear values to levels
 _DARK_NOISE = 0.004  # the brightness whose photon noise equals the noise of reading a pixel
 _SMALL_MATERIAL = 0.04  # a share of the bounces, below which a new colour would change few
 _NEW_COLORS = 12
+_SENSORS_FOR_OBJECTS = {sensor.scan: 7, sensor.stereo: 3}  # with their relative chances
+_SENSORS_FOR_SCENES = {sensor.stereo: 6, sensor.scan: 2, sensor.lidar: 2}
 
 
 class Shot(NamedTuple):
@@ -128,10 +128,8 @@ def _tone_curve(look: Look) -> np.ndarray:
 
 
 def _measured(view: View, rng: np.random.Generator) -> np.ndarray:
-    """A lone object is often scanned, and the depth of all else comes from a stereo sensor."""
-    is_lone = np.count_nonzero(view.depth[-1]) < view.depth.shape[1] / 2
-    device: Callable = sensor.scan if is_lone and rng.random() < 0.7 else sensor.stereo
-    return device(view.depth, rng)
+    sensors = _SENSORS_FOR_OBJECTS if view.is_of_an_object else _SENSORS_FOR_SCENES
+    return pick(rng, sensors)(view.depth, rng)
 
 
 def _light(view: View, look: Look) -> np.ndarray:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from pointops.models.data.world.views import View
+from pointops.models.data.darkroom.views import View
 
 
 class Window(NamedTuple):

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pointops.models.data.render.shapes import log_uniform
+from pointops.models.data.darkroom.numbers import log_uniform
 
 
 def vignette(height: int, width: int, rng: np.random.Generator) -> np.ndarray:
@@ -55,6 +55,14 @@ def scan(depth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     relief += rng.uniform(0, 0.15) * depth[seen].std() * _blotches(depth.shape, 1 / 4, rng)
     holes = _blotches(depth.shape, 1 / 8, rng) > rng.uniform(1, 4)
     return np.where(seen & ~holes, median + relief, 0).astype(np.float32)
+
+
+def lidar(depth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Exact, but only at some points of a few lines, and not at the top of the picture."""
+    rows, columns = np.indices(depth.shape)
+    on_line = (rows + rng.normal(0, 0.03) * columns).astype(int) % rng.integers(2, 6) == 0
+    is_hit = on_line & (rng.random(depth.shape) < rng.uniform(0.3, 0.9))
+    return np.where(is_hit & (rows > rng.uniform(0, 0.45) * len(depth)), depth, 0)
 
 
 def _blotches(shape: tuple[int, ...], size: float, rng: np.random.Generator) -> np.ndarray:

@@ -1,11 +1,11 @@
 """The views of a scene as one labelled cloud, as a scanner would make it."""
 
+import cv2
 import numpy as np
 
-from pointops.models.data.render.shapes import rotation
-from pointops.models.data.world.developing import Shot, develop
-from pointops.models.data.world.looks import random_look
-from pointops.models.data.world.views import View, decode_normals
+from pointops.models.data.darkroom.developing import Shot, develop
+from pointops.models.data.darkroom.looks import random_look
+from pointops.models.data.darkroom.views import View, decode_normals
 
 _EXPOSURE_DRIFT = 0.04  # between the frames of a scan
 _FARTHEST = 4  # median depths: beyond that, points are too sparse to be part of a scan
@@ -24,7 +24,8 @@ def fuse(
     A point that was not measured is NaN. With chance `sensors`, all depth is a sensor's.
     """
     look = random_look(views[0], rng)
-    turn = rotation(0, rng.uniform(0, 2 * np.pi) if heading is None else heading, 0)
+    heading = rng.uniform(0, 2 * np.pi) if heading is None else heading
+    turn, _ = cv2.Rodrigues(np.array([0.0, heading, 0]))
     is_measured = rng.random() < sensors
     points, normals, shots = [], [], []
     for view in views:

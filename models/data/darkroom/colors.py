@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+ALBEDO_RANGE = (0.01, 0.92)  # from black velvet to fresh paint
 _Option = TypeVar("_Option")
 Makers = Mapping[Callable[[], _Option], float]  # with their relative chances
 _FAMILIES = {  # ranges of hue in degrees, of saturation and of value

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointops.models.data.render.shapes import log_uniform
-from pointops.models.data.world.views import LightKind, View, decode_albedo
+from pointops.models.data.darkroom.numbers import log_uniform
+from pointops.models.data.darkroom.views import LightKind, View, decode_albedo
 
 # The change of log red, green and blue from daylight to a black body that is 100 mireds warmer.
 _WARMING = np.array([0.26, -0.05, -0.52])

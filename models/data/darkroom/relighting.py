@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from pointops.models.data.render.shapes import log_uniform, unit
-from pointops.models.data.world.views import LightKind, View, decode_normals
+from pointops.models.data.darkroom.numbers import log_uniform, unit
+from pointops.models.data.darkroom.views import LightKind, View, decode_normals
 
 _FLASHES = 0.25  # the share of views with lamps, of which one becomes a flash
 _SCREENS = 0.6  # the share of views in which something new stands before a light
