@@ -17,13 +17,13 @@ from bench import runtimes
 from bench.backproject import open3d_cloud
 from bench.harness import Call, Case, Contestant, Suite
 from bench.inputs import Frame, Inputs, K
-from bench.network import LOCAL, MODEL, channels_first
+from bench.network import DEFAULT, MODEL, channels_first
 from bench.published import published_copy
 from pointops import models
 from pointops.io import encode_png
 
 SUITE = Suite()
-MODELS = (MODEL, LOCAL, "tlpnet")
+MODELS = (MODEL, DEFAULT, "point-net-local", "tlpnet")
 
 
 def cases(inputs: Inputs) -> list[Case]:

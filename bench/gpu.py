@@ -20,7 +20,7 @@ from bench.estimate_normals import ERROR_MEANING, angle_error
 from bench.folded import folded_copy
 from bench.harness import Call, Case, Contestant
 from bench.inputs import Frame, Inputs, K
-from bench.network import LOCAL, MODEL, channels_first, rows_of_channels, rows_of_outputs
+from bench.network import DEFAULT, MODEL, channels_first, rows_of_channels, rows_of_outputs
 from bench.published import published_copy
 from pointops import models
 
@@ -91,9 +91,9 @@ def _changing_frames(inputs: Inputs) -> Case:
         rng = np.random.default_rng(0)
         views = (_random_crop(inputs.frame, rng).resized(side, side) for _ in range(_VIEWS))
         frames = itertools.cycle([_on_device(view, inputs.device) for view in views])
-        return lambda: models.decompose(*next(frames), model=LOCAL, device=inputs.device)
+        return lambda: models.decompose(*next(frames), model=DEFAULT, device=inputs.device)
 
-    name = f"decompose, {LOCAL}, {side}x{side}, a new frame each time"
+    name = f"decompose, {DEFAULT}, {side}x{side}, a new frame each time"
     return Case(name, [Contestant("pointops", setup, role="ours")])
 
 

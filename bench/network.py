@@ -18,7 +18,7 @@ from bench.published import Published, published_copy
 from pointops import models
 
 SUITE = Suite()
-MODEL, LOCAL = "point-net", "point-net-local"
+MODEL, DEFAULT = "point-net", "surface-net"
 Source = Callable[[], tuple[Tensor, Tensor]]
 
 

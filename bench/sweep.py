@@ -164,7 +164,7 @@ def _of_models(inputs: Inputs) -> Iterator[_Entry]:
                 "" if size[0] < 1000 and model == network.MODEL else "$^",
             )
     for count in (256, _MEDIUM, _LARGE, _HUGE):
-        for model in frame.MODELS[:2]:
+        for model in frame.MODELS[:3]:
             yield f"decompose_cloud, {model}, {count:,}", partial(_whole_cloud, model, count), ""
 
 

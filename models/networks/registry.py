@@ -11,7 +11,7 @@ from pointops.models.networks.tlpnet.network import TLPNet
 NETWORKS: dict[str, type[Network]] = {
     network.name: network for network in (PoIntNet, PoIntNetLocal, SurfaceNet, TLPNet)
 }
-DEFAULT, DEFAULT_WITHOUT_DEPTH = PoIntNetLocal.name, TLPNet.name
+DEFAULT, DEFAULT_WITHOUT_DEPTH = SurfaceNet.name, TLPNet.name
 
 _WEIGHTS = Path(__file__).parents[1] / "weights"
 SHIPPED: dict[object, Path] = {"default": _WEIGHTS / f"{DEFAULT}.safetensors"}

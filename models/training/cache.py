@@ -8,7 +8,6 @@ from typing import Any, cast
 
 import safetensors
 import safetensors.torch
-import threadpoolctl
 import torch
 from rich.progress import track
 from torch import Tensor
@@ -95,4 +94,6 @@ def _key(values: object) -> str:
 
 def _use_one_thread(worker: int) -> None:
     """NumPy's idle threads would spin on the other workers' cores."""
+    import threadpoolctl  # training from a full cache does without it
+
     threadpoolctl.threadpool_limits(1)

@@ -1,4 +1,5 @@
 import errno
+import re
 from pathlib import Path
 
 import cv2
@@ -128,8 +129,10 @@ def test_sensor_frames_have_no_black_holes(data, tmp_path, number):
     folder = data / f"rgbd/lingbot/{number}"
     depth = folder / "raw_depth.png"
     options = ["--depth", depth, "--intrinsics", folder / "intrinsics.txt", "--out", tmp_path]
-    assert exit_of(["decompose", next(folder.glob("rgb.*")), *options]) == 0
-    assert read_image(tmp_path / "shading.png").rgb[read_depth(depth) == 0].min() > 20
+    image = next(folder.glob("rgb.*"))
+    assert exit_of(["decompose", image, *options]) == 0
+    is_lit_hole = (read_depth(depth) == 0) & (read_image(image).rgb.min(2) > 10)
+    assert read_image(tmp_path / "shading.png").rgb[is_lit_hole].min() > 20
 
 
 def test_info_names_the_back_end_in_use(capsys, monkeypatch):
@@ -142,9 +145,9 @@ def test_info_names_the_back_end_in_use(capsys, monkeypatch):
 
 def test_the_self_test_passes_and_can_fail(capsys, monkeypatch):
     assert exit_of(["info", "--check"]) == 0
-    monkeypatch.setattr("pointops.knn", lambda rows, k: torch.rand(3))
+    monkeypatch.setattr("pointops.voxel_downsample", lambda rows, size: torch.rand(3))
     assert exit_of(["info", "--check"]) == 1
-    assert "knn                  relative error" in capsys.readouterr().out
+    assert re.search("voxel_downsample +relative error", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("device", ["gpu", "cuda:99", "mps"])

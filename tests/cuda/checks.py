@@ -4,8 +4,8 @@ import contextlib
 
 import torch
 
-MODELS = ["point-net-local", "point-net", "tlpnet"]
-POINT_MODELS = MODELS[:2]
+MODELS = ["surface-net", "point-net-local", "point-net", "tlpnet"]
+POINT_MODELS = MODELS[:3]
 ONE_LEVEL = 1 / 255
 
 

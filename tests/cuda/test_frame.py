@@ -11,7 +11,7 @@ from pointops.models import PoIntNet, decompose, load
 from tests.examples import CAMERA
 
 
-@pytest.mark.parametrize("name", ["point-net", "point-net-local"])
+@pytest.mark.parametrize("name", ["point-net", "point-net-local", "surface-net"])
 def test_decompose_stays_within_one_level_of_float64(cuda, name):
     frame = sample_frame().resized(*cuda.size((240, 320), (20, 27)))[1:]
     found = cuda(decompose, *frame, model=name, device=cuda.device)

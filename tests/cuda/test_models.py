@@ -98,7 +98,7 @@ def test_a_clouds_given_normals_may_be_on_either_device(cloud):
 
 
 @pytest.mark.stand_in
-@pytest.mark.parametrize("model", ["point-net-local", "tlpnet"])
+@pytest.mark.parametrize("model", ["surface-net", "point-net-local", "tlpnet"])
 def test_attention_makes_no_plan_for_each_frames_shapes(frame, model):
     with recording() as record:
         decompose(*inputs_of(model, frame), model=model, device="cuda")

@@ -9,7 +9,7 @@ from pointops import backproject, decode_srgb
 from pointops.models import decompose, decompose_cloud, relight
 from tests.examples import sample_frame
 
-POINT_MODELS = ["point-net-local", "point-net"]
+POINT_MODELS = ["surface-net", "point-net-local", "point-net"]
 MODELS = [*POINT_MODELS, "tlpnet"]
 
 
@@ -142,7 +142,7 @@ def test_a_light_source_changes_no_scale_and_goes_to_the_shading(model, side, va
         assert 0.9 < (product / (expected.albedo * expected.shading))[away].nanmedian() < 1.1
         assert 0.75 < (found.albedo / expected.albedo)[away].nanmedian() < 1.25
         assert found.albedo.max() < 1.5 and product[sun].median() > 0.2 * value
-        if model == "point-net-local":
+        if model in ("surface-net", "point-net-local"):
             assert_close(product, rgb, atol=1e-6, rtol=1e-4)
 
 

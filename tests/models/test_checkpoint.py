@@ -184,7 +184,7 @@ def test_each_bad_setting_is_declined_by_name(tmp_path, name):
     ],
 )
 def test_impossible_statistics_are_declined(tmp_path, values, message):
-    save(load(), path := tmp_path / "model.safetensors")
+    save(load("point-net-local"), path := tmp_path / "model.safetensors")
     rewritten(path, lambda _, tensors: tensors.update({"head.layers.0.norm.running_var": values}))
     with pytest.raises(InputError, match=message):
         load(path)

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from pointops import backproject
 from pointops.models import decompose, decompose_cloud, relight
 from tests.examples import sample_frame
-from tests.models.test_local_net import relative_rms
+from tests.models.test_cell_networks import relative_rms
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def test_a_shuffled_frame_gives_about_the_frames_result(frame):
     assert (result.normals[valid] * normals).sum(1).median() > 0.99
 
 
-@pytest.mark.parametrize("model", ["point-net", "point-net-local"])
+@pytest.mark.parametrize("model", ["point-net", "point-net-local", "surface-net"])
 @pytest.mark.parametrize(
     "axes", [[[1, 0, 0], [0, -1, 0], [0, 0, -1]], [[0, -1, 0], [0, 0, -1], [1, 0, 0]]]
 )

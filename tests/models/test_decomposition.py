@@ -40,7 +40,7 @@ def test_prepare_agrees_with_the_reference(kernels):
     assert (normals - expected[1]).abs().mean() < 1e-3
 
 
-@pytest.mark.parametrize("model", ["point-net-local", "point-net", "tlpnet"])
+@pytest.mark.parametrize("model", ["surface-net", "point-net-local", "point-net", "tlpnet"])
 @pytest.mark.parametrize(
     ("side", "ground", "space"), [(1, 0, "linear"), (20, -1e-6, "linear"), (20, 2 / 255, "srgb")]
 )
@@ -141,9 +141,8 @@ def test_arrays_views_names_and_modules_agree():
     bgr.flags.writeable = False
     assert_identical(decompose(bgr[..., ::-1], depth.numpy().astype(">u2")[..., None]), expected)
     assert_close(decompose(rgb, depth, model=load()), expected, atol=1e-4, rtol=1e-4)
-    assert_close(
-        expected.light.flatten(0, 1), load()(*prepare(rgb, depth)).light, atol=1e-4, rtol=0
-    )
+    light = decompose(rgb, depth, model="point-net-local").light.flatten(0, 1)
+    assert_close(light, load("point-net-local")(*prepare(rgb, depth)).light, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ def result():
     return decompose(*sample_frame(16))
 
 
-@pytest.mark.parametrize(("model", "contrast"), [("point-net", 1.2), ("point-net-local", 2)])
+@pytest.mark.parametrize(
+    ("model", "contrast"), [("point-net", 1.2), ("point-net-local", 2), ("surface-net", 2)]
+)
 def test_the_sphere_is_bright_toward_the_light(model, contrast):
     ball = grey_sphere([1, -1, -0.5], 32, model).mean(-1)
     assert ball[:16, 16:].mean() > contrast * ball[16:, :16].mean() and ball[0, 0] == 0

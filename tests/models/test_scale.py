@@ -21,7 +21,7 @@ from pointops.models.base import statistics
 from pointops.models.base.cells import merged_cells
 from tests.examples import assert_identical, sample_frame
 
-MODELS = ["point-net", "point-net-local"]
+MODELS = ["point-net", "point-net-local", "surface-net"]
 
 
 def sample_cloud(stride=8):

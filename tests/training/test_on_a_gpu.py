@@ -17,6 +17,7 @@ pytestmark = pytest.mark.gpu
 RECIPES = {
     "renders": ("points=64 shading_steps=2 albedo_steps=2", 4),
     "local": ("points=100 steps=5", 5),
+    "surface": ("small_share=1 cloud_share=0.4 steps=5", 5),
     "tlpnet": ("image_size=32 albedo_steps=2 shading_steps=2 joint_steps=2", 6),
 }
 # At this rate the weights hardly move, so a step has the same gradient in every run.

@@ -42,12 +42,14 @@ def weights(run):
 
 def test_training_lowers_the_losses_and_writes_curves(settings, tmp_path):
     run = tmp_path / "run"
-    train_run(run, None, [*settings, "shading_steps=60", "albedo_steps=30", "checkpoint_every=99"])
+    train_run(run, None, [*settings, "shading_steps=30", "albedo_steps=30", "checkpoint_every=99"])
     events = EventAccumulator(str(run / "tensorboard")).Reload()
+    idle = [*settings, "shading_steps=10", "albedo_steps=10", "checkpoint_every=99"]
+    train_run(tmp_path / "idle", None, [*idle, "learning_rate=1e-12"])
+    untrained = EventAccumulator(str(tmp_path / "idle/tensorboard")).Reload()
     for tag in ("shading/shading", "shading/light", "albedo/albedo"):
-        first, *_, last = (event.value for event in events.Scalars(tag))
-        assert last < 0.7 * first
-    assert [event.step for event in events.Images("validation")] == [60, 90]
+        assert events.Scalars(tag)[-1].value < 0.55 * untrained.Scalars(tag)[-1].value
+    assert [event.step for event in events.Images("validation")] == [30, 60]
     assert decompose(
         torch.zeros(4, 4, 3).byte(), torch.ones(4, 4), model=run / "best.safetensors"
     ).valid.all()

@@ -8,13 +8,18 @@ from pointops.models.base import chunks
 from tests.examples import assert_identical, sample_frame
 
 
+@pytest.fixture(scope="module", params=["surface-net", "point-net-local"])
+def name(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def model():
-    return load("point-net-local").frozen()
+def model(name):
+    return load(name).frozen()
 
 
 def inputs(stride=16):
-    return prepare(*sample_frame(stride), model="point-net-local")
+    return prepare(*sample_frame(stride))
 
 
 def relative_rms(found, expected):
@@ -27,8 +32,8 @@ def test_is_no_larger_than_point_net(model):
     )
 
 
-def test_kernels_agree_with_the_reference(kernels):
-    model, cloud = load("point-net-local"), inputs(kernels.size(12, 48))
+def test_kernels_agree_with_the_reference(kernels, name):
+    model, cloud = load(name), inputs(kernels.size(12, 48))
     with use_reference(), torch.no_grad():
         expected = model(*cloud)
     assert_close(kernels(model.frozen(), *cloud), expected, atol=1e-3, rtol=1e-3)
@@ -59,8 +64,8 @@ def test_a_cloud_with_no_present_point_gives_zeros(model, count):
     assert_identical(list(result), [torch.zeros(count, 3)] * 3)
 
 
-def test_checkpoints_round_trip(tmp_path):
-    model = load("point-net-local")
+def test_checkpoints_round_trip(tmp_path, name):
+    model = load(name)
     save(model, tmp_path / "model.safetensors")
     again = load(tmp_path / "model.safetensors")
     assert_identical(again.state_dict(), model.state_dict())
