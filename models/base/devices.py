@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import threading
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from pointops import InputError, backend
 
 Device = torch.device | str | None
+_convolution_setting = threading.RLock()
 
 
 def resolve_device(device: Device) -> torch.device:
@@ -43,9 +47,25 @@ def may_hold(condition: Tensor) -> bool:
 
 
 def fastest_precision(data: Tensor) -> torch.autocast:
-    """On CUDA, float16 keeps the shipped weights within 1/255; bfloat16 does not."""
+    """On CUDA, float16 keeps "point-net" and the shaders within 1/255; bfloat16 does not."""
     half = not (backend.runs_cpu_kernels(data) or backend.using_reference())
     return torch.autocast(data.device.type, torch.float16, enabled=half)
+
+
+@contextlib.contextmanager
+def full_precision(data: Tensor) -> Iterator[None]:
+    """For networks that end in an exponential: ten bits of fraction miss 1/255 where it is large.
+
+    On CUDA, convolutions have only those ten by default, through a setting of the whole process.
+    """
+    with contextlib.ExitStack() as restore:
+        restore.enter_context(torch.autocast(data.device.type, enabled=False))
+        if data.is_cuda:
+            restore.enter_context(_convolution_setting)
+            settings: Any = torch.backends.cudnn.conv
+            restore.callback(setattr, settings, "fp32_precision", settings.fp32_precision)
+            settings.fp32_precision = "ieee"
+        yield
 
 
 def attention_for_any_shape(data: Tensor) -> contextlib.AbstractContextManager:

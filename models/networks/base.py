@@ -1,6 +1,7 @@
 """What the rest of the package may ask of a network."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -79,6 +80,10 @@ class PointNetwork(Network):
             )
         return self
 
+    def precision(self, data: Tensor) -> AbstractContextManager:
+        """In which it runs on the device of `data`."""
+        return fastest_precision(data)
+
     def split_frame(self, points: Tensor, normals: Tensor, stream: Stream) -> Prediction:
         """For (H, W, ...) inputs. Unless a network has a use for their grid, they are a cloud."""
         rows, facing = points.flatten(0, 1), normals.flatten(0, 1)
@@ -95,7 +100,7 @@ class PointNetwork(Network):
             points, normals = rows(chunk)
             return points.to(self.dtype), normals.to(self.dtype)
 
-        with fastest_precision(torch.empty(0, device=stream.device)):
+        with self.precision(torch.empty(0, device=stream.device)):
             reader = self.survey_stream(stream, in_own_type, scratch=result.light)
             chunks = stream.chunks("Shading", self.reading_chunk)
             return read_in_chunks(reader, in_own_type, chunks, result)

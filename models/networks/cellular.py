@@ -1,6 +1,7 @@
 """What the networks share that work on a cloud's cells, which each point then reads."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from pointops import InputError
 from pointops.models.base.cells import Cells, Shifts, cell_means, merged_cells
 from pointops.models.base.chunks import Chunk, Stream
+from pointops.models.base.devices import full_precision
 from pointops.models.inputs.preparation import Preparation
 from pointops.models.networks.base import (
     PointNetwork,
@@ -41,6 +43,9 @@ class CellNetwork(PointNetwork):
     @staticmethod
     def new_shader() -> SharedMLP:
         return SharedMLP.head([7, 32, 32, 1])
+
+    def precision(self, data: Tensor) -> AbstractContextManager:
+        return full_precision(data)
 
     def shifts(self) -> Shifts:
         """The placements of the voxel grid."""

@@ -97,6 +97,17 @@ def test_a_clouds_given_normals_may_be_on_either_device(cloud):
         assert_same_result(found, expected)
 
 
+@pytest.mark.parametrize("model", ["surface-net", "point-net-local", "tlpnet"])
+def test_networks_that_end_in_an_exponential_keep_float32(frame, model):
+    setting = torch.backends.cudnn.conv.fp32_precision
+    found, expected = (
+        decompose(*inputs_of(model, frame), model=model, device=device).albedo
+        for device in ("cuda", "cpu")
+    )
+    assert largest_difference(found, expected) < ONE_LEVEL / 20
+    assert torch.backends.cudnn.conv.fp32_precision == setting
+
+
 @pytest.mark.stand_in
 @pytest.mark.parametrize("model", ["surface-net", "point-net-local", "tlpnet"])
 def test_attention_makes_no_plan_for_each_frames_shapes(frame, model):

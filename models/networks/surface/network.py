@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pointops.models.base.cells import Cells, Shifts, interpolate
 from pointops.models.base.chunks import Stream
-from pointops.models.base.devices import fastest_precision
+from pointops.models.base.devices import full_precision
 from pointops.models.base.planes import has_position, planes_of_image, transposed, unit_planes
 from pointops.models.base.resizing import bounding_box, stretched, working_size
 from pointops.models.base.validation import Validated, within
@@ -72,7 +72,7 @@ class SurfaceNet(CellNetwork):
             return planes_of_image(layer[tile].contiguous()).where(mask[tile], 0)[None]
 
         size = working_size(mask.shape, self.configuration.side, MULTIPLE)
-        with fastest_precision(points):
+        with full_precision(points):
             parts = (planes(layer).to(self.dtype) for layer in (xyz, color, normals[box]))
             fields = torch.cat(self.cells(PixelLattice(parts, mask[None, None], size)), 1).float()
         result = Prediction(*(torch.zeros_like(normals) for _ in Prediction._fields))

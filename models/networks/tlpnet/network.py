@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pointops import InputError
 from pointops.models.base.chunks import tiles
-from pointops.models.base.devices import fastest_precision
+from pointops.models.base.devices import full_precision
 from pointops.models.base.resizing import resized, stretched, uncovered, working_size
 from pointops.models.base.validation import Validated, within
 from pointops.models.inputs.exposure import Exposure
@@ -96,7 +96,7 @@ class TLPNet(Network):
         layers = [resized(x, *size) for x in (color, mask[..., None].float())]
         small = uncovered(torch.cat(layers, -1))[..., :3]
         planes = small.to(self.dtype).permute(2, 0, 1)[None].contiguous()
-        with fastest_precision(planes):
+        with full_precision(planes):
             rules, ratio = self.divide(planes)
             shading = self.shade(planes, ratio)
         has_color = planes.sum(1, keepdim=True) > 0
