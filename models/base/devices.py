@@ -4,7 +4,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -62,7 +61,7 @@ def full_precision(data: Tensor) -> Iterator[None]:
         restore.enter_context(torch.autocast(data.device.type, enabled=False))
         if data.is_cuda:
             restore.enter_context(_convolution_setting)
-            settings: Any = torch.backends.cudnn.conv
+            settings = torch.backends.cudnn.conv  # type: ignore[attr-defined]
             restore.callback(setattr, settings, "fp32_precision", settings.fp32_precision)
             settings.fp32_precision = "ieee"
         yield

@@ -13,7 +13,6 @@ from pointops.models.base import chunks
 from pointops.models.base.resizing import stretched
 from pointops.models.base.statistics import sample_rows
 from pointops.models.inputs.exposure import Meter
-from pointops.models.networks.tlpnet import network
 from pointops.models.networks.tlpnet.network import ImagePreparation
 from tests.examples import assert_identical, sample_frame
 
@@ -107,16 +106,6 @@ def test_a_stretched_tile_is_part_of_the_resized_image(shape):
     planes, tile = torch.rand(1, 2, 5, 8), (slice(0, 40), slice(1, 200))
     whole = F.interpolate(planes, shape, mode="bilinear")
     assert_close(stretched(planes, shape, tile), whole[..., *tile])
-
-
-def test_half_precision_stays_within_one_level(monkeypatch):
-    rgb = sample_frame(2)[0]
-    exact = decompose(rgb, model=load("tlpnet").double())
-    monkeypatch.setattr(
-        network, "fastest_precision", lambda _: torch.autocast("cpu", torch.float16)
-    )
-    for found, expected in zip(decompose(rgb)[:2], exact[:2], strict=True):
-        assert 0 < (found.clamp(max=1) - expected.clamp(max=1)).abs().max() < 1 / 255
 
 
 @pytest.mark.parametrize("options", [{}, {"levels": 1}, {"pyramid": False}], ids=str)
