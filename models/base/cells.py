@@ -19,6 +19,9 @@ _REACH = 3  # in cells; every point has a cell mean within the square root of 3
 _SPARE = 4  # times the cells that are wanted, kept while parts still come
 # The columns of a cell's tally: a place within it, the sum of its rows, and their number.
 _PLACE, _TOTALS, _SUM, _COUNT = slice(3), slice(3, None), slice(3, -1), -1
+# In cells. Pixels lie on a lattice, where rounding would otherwise decide between equal distances.
+_NUDGE = (0.0131, 0.0081, 0.005)
+SHIFT = (0.006, 0.007, 0.005)  # of the voxel grid, which keeps flat walls off its boundaries
 Shifts = Sequence[Sequence[float]]  # each moves the points relative to the voxel grid
 
 
@@ -124,6 +127,11 @@ def blend_at(cells: Cells, points: Tensor, offsets: Tensor) -> Blend:
 def interpolate(cells: Cells, features: Tensor, points: Tensor, offsets: Tensor) -> Tensor:
     """The cells' features at the points, blended from the nearest ones."""
     return blend_at(cells, points, offsets).of(features)
+
+
+def nudged(cells: Cells) -> Tensor:
+    """The places from which cells look for their neighbours."""
+    return cells.rows[:, :3] + cells.size * cells.rows.new_tensor(_NUDGE)
 
 
 def nearest_cells(cells: Cells, k: int, points: Tensor, offsets: Tensor) -> pointops.Neighbors:

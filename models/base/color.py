@@ -10,7 +10,7 @@ import pointops
 from pointops import io
 from pointops.models.base.arguments import as_tensor
 
-_DARK = 0.004  # added to colours before their logarithm
+DARK = 0.004  # added to colours before their logarithm
 _SRGB_NOISE = 7.5e-4  # between levels 2 and 3 of 255; linear input has no scale to set one by
 
 
@@ -40,8 +40,8 @@ def read_linear(path: str | os.PathLike[str], is_srgb: bool) -> np.ndarray:
 
 def describe_color(rgb: Tensor, dim: int) -> Tensor:
     """Log grey, hue (3) and grey of prepared colours, along `dim`."""
-    log_color = (rgb.clamp(min=0) + _DARK).log()
+    log_color = (rgb.clamp(min=0) + DARK).log()
     grey = rgb.mean(dim, keepdim=True).clamp(min=0)
-    log_grey = (2 * (grey + _DARK)).log()
+    log_grey = (2 * (grey + DARK)).log()
     hue = 3 * (log_color - log_color.mean(dim, keepdim=True))
     return torch.cat([log_grey, hue, grey.clamp(max=2)], dim)

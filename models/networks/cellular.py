@@ -30,6 +30,11 @@ class Context(NamedTuple):
     features: Tensor
 
 
+def lambert_shading(cosine: Tensor) -> Tensor:
+    """The log shading that follows from the cosine to the light alone."""
+    return (1.5 * cosine.relu() + 0.1).log()
+
+
 class CellNetwork(PointNetwork):
     """Takes and returns what `PoIntNet` does, with albedo x shading tied to the colour.
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from pointops.models.base.color import describe_color
 from pointops.models.base.planes import transposed
+from pointops.models.networks.cellular import lambert_shading
 from pointops.models.networks.local.pyramid import Level
 
 # The planes of `describe`. A cell's or a point's look is its normal, log grey and hue.
@@ -41,7 +42,7 @@ def contrasts(level: Level) -> Tensor:
 def lambert(planes: Tensor, light: Tensor) -> Tensor:
     """The cosine to the light, and the log shading and albedo that follow from it alone."""
     cosine = (planes[NORMAL] * light).sum(0)
-    log_shading = (1.5 * cosine.relu() + 0.1).log()
+    log_shading = lambert_shading(cosine)
     return torch.stack([cosine, log_shading, planes[LOG_GREY] - log_shading])
 
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 import pointops
 from pointops import InputError
-from pointops.models.base.cells import Cells, Shifts, interpolate
+from pointops.models.base.cells import SHIFT, Cells, Shifts, interpolate
 from pointops.models.base.planes import has_position, transposed, unit_planes
 from pointops.models.base.validation import Validated, within
 from pointops.models.networks.base import (
@@ -30,9 +30,9 @@ from pointops.nn import SharedMLP
 
 _LIGHT_LEVEL = 2  # attention and the light direction start at this level
 # Where the voxels happen to fall moves albedo by several percent, so inference takes the mean over
-# these placements. They differ at every level, and keep flat walls off the voxels' boundaries.
+# these placements. They differ at every level.
 _SHIFTS = (
-    (0.006, 0.007, 0.005),
+    SHIFT,
     (0.216, 0.107, 0.135),
     (0.106, 0.257, 0.225),
     (0.156, 0.197, 0.075),

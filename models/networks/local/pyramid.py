@@ -6,12 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointops.models.base.cells import Cells, Shifts, cell_means, interpolate, nearest_cells
+from pointops.models.base.cells import Cells, Shifts, cell_means, interpolate, nearest_cells, nudged
 
 _NEIGHBORS = 8  # a cell's own ring, on a surface
 _CHILDREN = 6
-# In cells. Pixels lie on a lattice, where rounding would otherwise decide between equal distances.
-_NUDGE = (0.0131, 0.0081, 0.005)
 
 
 class Level(NamedTuple):
@@ -36,7 +34,7 @@ def build_pyramid(copies: list[Cells], shifts: Shifts, count: int) -> list[Level
         counts = torch.cat([copy.offsets.diff() for copy in copies])
         rows, starts = torch.cat([copy.rows for copy in copies]), F.pad(counts.cumsum(0), (1, 0))
         cells = Cells(rows, starts, copies[0].size)
-        queries = rows[:, :3] + cells.size * rows.new_tensor(_NUDGE)
+        queries = nudged(cells)
         neighbors = nearest_cells(cells, _NEIGHBORS, queries, starts).indices
         children = (
             nearest_cells(levels[-1].cells, _CHILDREN, queries, starts).indices if levels else None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pointops.models.networks.cellular import lambert_shading
 from pointops.models.networks.surface.lattice import Lattice
 from pointops.models.networks.surface.rules import look_of
 
@@ -64,4 +65,4 @@ def _softened(values: Tensor) -> Tensor:
 def lambert(normal: Tensor, light: Tensor) -> Tensor:
     """The cosine to the light, and the log shading that follows from it alone."""
     cosine = (normal * light).sum(1, keepdim=True)
-    return torch.cat([cosine, (1.5 * cosine.relu() + 0.1).log()], 1)
+    return torch.cat([cosine, lambert_shading(cosine)], 1)

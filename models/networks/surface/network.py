@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pointops.models.base.cells import Cells, Shifts, interpolate
+from pointops.models.base.cells import SHIFT, Cells, Shifts, interpolate
 from pointops.models.base.chunks import Stream
-from pointops.models.base.devices import full_precision
 from pointops.models.base.planes import has_position, planes_of_image, transposed, unit_planes
 from pointops.models.base.resizing import bounding_box, stretched, working_size
 from pointops.models.base.validation import Validated, within
@@ -17,7 +16,7 @@ from pointops.models.networks.cellular import CellNetwork, Context
 from pointops.models.networks.surface.lattice import PixelLattice
 from pointops.models.networks.surface.rules import RULE, split_by
 from pointops.models.networks.surface.unet import UNet
-from pointops.models.networks.surface.voxels import SHIFT, VoxelLattice, as_rows
+from pointops.models.networks.surface.voxels import VoxelLattice, as_rows
 
 MULTIPLE = 8  # of the sides of a frame's grid, for four levels
 
@@ -72,7 +71,7 @@ class SurfaceNet(CellNetwork):
             return planes_of_image(layer[tile].contiguous()).where(mask[tile], 0)[None]
 
         size = working_size(mask.shape, self.configuration.side, MULTIPLE)
-        with full_precision(points):
+        with self.precision(points):
             parts = (planes(layer).to(self.dtype) for layer in (xyz, color, normals[box]))
             fields = torch.cat(self.cells(PixelLattice(parts, mask[None, None], size)), 1).float()
         result = Prediction(*(torch.zeros_like(normals) for _ in Prediction._fields))

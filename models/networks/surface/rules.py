@@ -7,16 +7,17 @@ Everything here has its channels along dimension 1.
 import torch
 from torch import Tensor
 
+from pointops.models.base.color import DARK
+
 LOOK = 3
 RULE = LOOK * (1 + LOOK)  # an offset, and a slope for each part of the point's look
-_DARK = 0.004  # added to colours before their logarithm
 _GREY = 0.4  # has a look of zero
 _DARK_PAINT = 0.08
 _LOG_LIMIT = 6
 
 
 def look_of(color: Tensor) -> Tensor:
-    lifted = color.clamp(min=0) + _DARK
+    lifted = color.clamp(min=0) + DARK
     red, green, blue = lifted.log().unbind(1)
     log_grey = (lifted.sum(1) / (3 * _GREY)).log()
     return torch.stack([log_grey, red - blue, 2 * green - red - blue], 1)
@@ -50,7 +51,7 @@ def split_by(rules: Tensor, color: Tensor) -> tuple[Tensor, Tensor]:
     strongest, total = red.maximum(green).maximum(blue), red + green + blue
     lack = (1 - albedo / strongest).square().square().square()
     darkness = (1 - strongest / _DARK_PAINT).clamp(min=0)
-    least = (lack * color.sum(1, True) + 3 * _DARK * darkness) / total
+    least = (lack * color.sum(1, True) + 3 * DARK * darkness) / total
     quotient = color / albedo
     is_raised = least > quotient
     return (color / least.where(is_raised, 1)).where(is_raised, albedo), quotient.maximum(least)

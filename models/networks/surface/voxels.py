@@ -10,14 +10,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pointops.models.base.cells import Blend, Cells, blend_at, cell_means, nearest_cells
+from pointops.models.base.cells import (
+    SHIFT,
+    Blend,
+    Cells,
+    blend_at,
+    cell_means,
+    nearest_cells,
+    nudged,
+)
 
-SHIFT = (0.006, 0.007, 0.005)  # of the voxel grid, which keeps flat walls off its boundaries
 _CANDIDATES = 12  # the cell, its ring, and a few more where a surface cuts voxels obliquely
 _SIDE_BY_SIDE = slice(1, 5)  # the candidates whose distance is the spacing
 # Right and down, in spacings. On a regular grid the nudges decide between equal distances.
 _TAP_PLACES = [(x + 0.013, y + 0.008) for y in (-1, 0, 1) for x in (-1, 0, 1)]
-_NUDGE = (0.0131, 0.0081, 0.005)
 _TOWARD_THE_VIEWER = 0.3  # where a surface is level, this decides which way is down
 
 
@@ -66,8 +72,7 @@ def as_rows(planes: Tensor) -> Tensor:
 
 def _level(cells: Cells) -> _Level:
     xyz, _, normals = cells.rows.detach().split(3, 1)
-    queries = xyz + cells.size * xyz.new_tensor(_NUDGE)
-    near = nearest_cells(cells, _CANDIDATES, queries, cells.offsets).indices
+    near = nearest_cells(cells, _CANDIDATES, nudged(cells).detach(), cells.offsets).indices
     near = near.where(near >= 0, near[:, :1])
     steps = F.embedding(near, xyz.contiguous()) - xyz[:, None]
     lengths = steps.norm(dim=2, keepdim=True)
