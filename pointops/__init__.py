@@ -15,6 +15,7 @@ from pointops.ops.fill_holes import fill_holes
 from pointops.ops.guided_blur import guided_blur
 from pointops.ops.knn import Neighbors, knn
 from pointops.ops.neighbor_max import neighbor_max
+from pointops.ops.orient_normals import orient_normals
 from pointops.ops.rgbd_to_cloud import Cloud, rgbd_to_cloud
 from pointops.ops.smooth_planes import smooth_planes
 from pointops.ops.voxel_downsample import Voxels, voxel_downsample
@@ -35,6 +36,7 @@ __all__ = [
     "knn",
     "neighbor_max",
     "nn",
+    "orient_normals",
     "rgbd_to_cloud",
     "scale_intrinsics",
     "smooth_planes",

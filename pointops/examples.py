@@ -47,6 +47,10 @@ def _packed_normals(rows: Tensor) -> Tensor:
     return pointops.estimate_normals(rows, 6, offsets=thirds(rows))
 
 
+def _oriented(rows: Tensor) -> Tensor:
+    return pointops.orient_normals(rows, rows.flip(1), offsets=thirds(rows))
+
+
 EXAMPLES = {
     "backproject": OpExample(_backproject, 1e-5),
     "rgbd_to_cloud": OpExample(lambda rows: pointops.rgbd_to_cloud(_depth(rows), _CAMERA), 1e-4),
@@ -55,6 +59,7 @@ EXAMPLES = {
     "neighbor_max": OpExample(_neighbor_max, 1e-5, has_backward_kernel=True),
     "estimate_normals": OpExample(pointops.estimate_normals, 1e-4),
     "packed normals": OpExample(_packed_normals, 1e-4, waits=True),
+    "orient_normals": OpExample(_oriented, 1e-6, differentiable=False, waits=True),
     "voxel_downsample": OpExample(
         lambda rows: pointops.voxel_downsample(rows, 0.9), 1e-6, waits=True
     ),

@@ -78,3 +78,8 @@ POINTOPS_DEVICE Quotient divide(int64_t index, int64_t size) {
 }
 
 }  // namespace pointops::gpu
+
+// Kernels in core/ know this file and its twin, cpu/grid.h, by one name.
+namespace pointops {
+namespace grid = gpu;
+}

@@ -13,12 +13,11 @@ from torch import Tensor
 import pointops
 from pointops.models.base.chunks import Stream
 from pointops.models.base.planes import transposed
+from pointops.models.base.tallies import Counter
 
 _PARENTS = 4
 _REACH = 3  # in cells; every point has a cell mean within the square root of 3
 _SPARE = 4  # times the cells that are wanted, kept while parts still come
-# The columns of a cell's tally: a place within it, the sum of its rows, and their number.
-_PLACE, _TOTALS, _SUM, _COUNT = slice(3), slice(3, None), slice(3, -1), -1
 # In cells. Pixels lie on a lattice, where rounding would otherwise decide between equal distances.
 _NUDGE = (0.0131, 0.0081, 0.005)
 SHIFT = (0.006, 0.007, 0.005)  # of the voxel grid, which keeps flat walls off its boundaries
@@ -52,38 +51,15 @@ def merged_cells(
 
     While parts still come, only a cloud with several times too many cells loses any.
     """
-    tallies: dict[int, Tensor] = {}
+    counters = [Counter(size, lambda tally: tally.fullest(_SPARE * most)) for _ in shifts]
     for part in parts:
-        for index, moved in enumerate(_moved(part, shifts)):
-            means, inverse, _ = pointops.voxel_downsample(moved, size)
-            counts = inverse.add_(1).bincount(minlength=1)[1:, None].double()
-            tally = torch.cat([means[:, :3], means * counts, counts], 1)
-            if index in tallies:
-                tally = _added(torch.cat([tallies[index], tally]), size)
-            tallies[index] = _fullest(tally, size, _SPARE * most)
+        for counter, moved in zip(counters, _moved(part, shifts), strict=True):
+            counter.add(moved)
     found = []
-    for shift, tally in zip(shifts, tallies.values(), strict=True):
-        tally = tally if stream.group is None else _added(stream.gather(tally), size)
-        tally = _fullest(tally, size, most)
-        means = (tally[:, _SUM] / tally[:, _COUNT, None]).to(part.dtype)
+    for shift, counter in zip(shifts, counters, strict=True):
+        means = counter.total(stream).fullest(most).means().to(part.dtype)
         found.append(Cells(_moved_back(means, shift), offsets_of(means), size))
     return found
-
-
-def _added(tallies: Tensor, size: float) -> Tensor:
-    places, inverse, _ = pointops.voxel_downsample(tallies[:, _PLACE], size)
-    totals = tallies[:, _TOTALS]
-    added = totals.new_zeros((len(places), totals.shape[1])).index_add_(0, inverse, totals)
-    return torch.cat([places, added], 1)
-
-
-def _fullest(tallies: Tensor, size: float, count: int) -> Tensor:
-    """Between equally full cells, a hash of the position decides, and not the points' order."""
-    if len(tallies) <= count:
-        return tallies
-    lots = ((tallies[:, _PLACE] / size).floor() @ tallies.new_tensor([2, 3, 5]).sqrt()) % 1
-    kept = (tallies[:, _COUNT] + lots).topk(count, sorted=False).indices
-    return tallies[kept.sort().values]
 
 
 def _moved(rows: Tensor, shifts: Shifts) -> Iterable[Tensor]:

@@ -4,13 +4,14 @@ import enum
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+Item = TypeVar("Item")
 Progress = Callable[[str, float], None]  # gets a pass's name, and the share of it that is done
 SMALL_CHUNK = 30_000  # keeps torch's element-wise steps in cache; a power of two would alias
 MEDIUM_CHUNK = 1 << 19  # has far more points than voxels
@@ -56,15 +57,29 @@ class Stream:
         """The rows of `values` in every process, in rank order."""
         if self.group is None:
             return values
-        parts: list[Any] = [None] * torch.distributed.get_world_size(self.group)
-        torch.distributed.all_gather_object(parts, values.cpu(), self.group)
-        return torch.cat(parts).to(values.device)
+        return torch.cat(self.gather_objects([values.cpu()])).to(values.device)
 
-    def sum_before(self, count: Tensor) -> tuple[Tensor, Tensor]:
-        """The sum of a count over the processes before this one, and over all."""
-        counts = self.gather(count[None])
-        rank = 0 if self.group is None else torch.distributed.get_rank(self.group)
-        return counts[:rank].sum(), counts.sum()
+    def gather_objects(self, items: list[Item]) -> list[Item]:
+        """The items of every process, in rank order."""
+        if self.group is None:
+            return items
+        parts: list[Any] = [None] * torch.distributed.get_world_size(self.group)
+        torch.distributed.all_gather_object(parts, items, self.group)
+        return [item for part in parts for item in part]
+
+    def share(self, name: str, jobs: list[Item]) -> Iterator[Item]:
+        """One pass over this process's part of some jobs that every process knows."""
+        if self.group is not None:
+            rank = torch.distributed.get_rank(self.group)
+            ranks = torch.distributed.get_world_size(self.group)
+            jobs = jobs[len(jobs) * rank // ranks : len(jobs) * (rank + 1) // ranks]
+        for index, job in enumerate(jobs):
+            if self.progress:
+                self.progress(name, index / len(jobs))
+            yield job
+
+    def quiet(self) -> "Stream":
+        return replace(self, progress=None)
 
     def new_layer(self, dtype: torch.dtype, *row: int) -> Tensor:
         """An uninitialised value for each row: on the device, or in a file that has no name."""

@@ -15,19 +15,19 @@ from pointops.models.cli.waiting import progress_bar
 @with_options_of(inputs.Settings)
 def decompose(
     source: Annotated[
-        Path, Argument(help="An image or a cloud, or a folder or quoted pattern of them.")
+        Path, Argument(help="An image, cloud or mesh, or a folder or quoted pattern of them.")
     ],
     out: Annotated[Path, Option(help="Folder for the results.")],
     settings: inputs.Settings,
     format: Annotated[
         Format | None,
-        Option(help="png (for frames) is for looking at; npy and ply hold the linear values."),
+        Option(help="npy and ply hold linear values. By default png, or a scan's own format."),
     ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace earlier results, also of other inputs.")
     ] = False,
 ) -> None:
-    """Split an image or a cloud into albedo and shading; with depth, also normals and light."""
+    """Split an image or a scan into albedo and shading; with depth, also normals and light."""
     if is_many(source):
         return decompose_all(find_pairs(source, settings.depth), settings, out, format, overwrite)
     start, settings = time.perf_counter(), inputs.for_source(settings, source)
@@ -36,13 +36,15 @@ def decompose(
     folder.require_free()
     data = inputs.read(source, settings)
     with progress_bar(inputs.size_of(data)) as progress:
-        result = inputs.decompose(data, settings, network, progress=progress, **folder.scratch())
+        result, assumed = inputs.decompose(
+            data, settings, network, progress=progress, **folder.scratch()
+        )
         result, seconds = result.cpu(), time.perf_counter() - start
         if progress:
             progress("Writing", 0)
         folder.write(result, data)
     print(
-        *summary.describe(data, settings, result.valid.numpy()),
+        *summary.describe(data, settings, result.valid.numpy(), assumed),
         f"model       {settings.model} on {network.device}, {seconds:.2f} s with loading",
         f"wrote       {', '.join(folder.names)} in {out}",
         sep="\n",

@@ -2,10 +2,11 @@
 
 import io
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
-from pointops.io import encode_ply_parts
+from pointops.io import FrameData, ScanFile, atomic, encode_ply_parts
 from pointops.models import Decomposition
 from pointops.models.base.chunks import SMALL_CHUNK
 from pointops.models.display import pictures
@@ -18,7 +19,23 @@ def encode_array(values: np.ndarray) -> list[bytes | memoryview]:
     return [header.getvalue(), *(part.data for part in _parts(values))]
 
 
-def encode_layer(result: Decomposition, linear: np.ndarray, white: float) -> Iterator[bytes]:
+def encode_colors(
+    name: str,
+    source: FrameData | ScanFile,
+    result: Decomposition,
+    linear: np.ndarray,
+    white: float,
+    is_light: bool = False,
+) -> dict[str, atomic.Content]:
+    """The scan's own files with new colours if `name` is of its format, or else a PLY file."""
+    if not isinstance(source, ScanFile) or Path(name).suffix.lower() != source.path.suffix.lower():
+        return {name: _encode_points(result, linear, white)}
+    normals, _, _ = result.geometry()
+    added = {"nx_ny_nz": normals.numpy(), "linearR_linearG_linearB": linear}
+    return source.recolored(name, linear, white=white, is_light=is_light, added=added)
+
+
+def _encode_points(result: Decomposition, linear: np.ndarray, white: float) -> Iterator[bytes]:
     """A PLY file of all a cloud's points, or of a frame's measured ones."""
     valid, normals, _, points = (x.numpy() for x in (result.valid, *result.geometry()))
     if valid.ndim == 2:

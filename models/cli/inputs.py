@@ -11,12 +11,11 @@ from pointops import InputError, io, models
 from pointops.models.cli import options
 from pointops.models.cli.extras import needs_extra
 from pointops.models.display import pictures
-from pointops.models.inputs.scan import Columns
 from pointops.models.monocular import DEFAULT_MODEL, estimate_depth, load_estimator
 from pointops.models.networks.base import Network
 from pointops.models.networks.choice import choose_network, model_for
 
-Data = io.FrameData | io.CloudData
+Data = io.FrameData | io.ScanFile
 _HUGE_FILE = 1 << 28  # bytes; its results take about four times as many
 
 
@@ -47,6 +46,7 @@ class Settings:
         float, Option(help="Far over near, for relative and estimated depth.")
     ] = io.DEPTH_RANGE
     viewpoint: options.ViewpointOption = None
+    up: options.UpOption = None
     columns: options.ColumnsOption = None
     model: options.ModelOption = "default"
     device: options.DeviceOption = None
@@ -88,20 +88,21 @@ def load_networks(settings: Settings, for_points: bool = False) -> Network:
     return network
 
 
-def read_cloud(source: Path, viewpoint: str | None, columns: int | None) -> io.CloudData:
+def read_scan(
+    source: Path, viewpoint: str | None, columns: int | None, color_space: str | None = None
+) -> io.ScanFile:
     given = options.parse_triple(viewpoint, "--viewpoint")
-    cloud = io.read_cloud(source, columns, mapped=is_huge(source))
-    return cloud if given is None else cloud._replace(viewpoint=np.array(given))
+    scan = io.read_scan(source, columns, color_space=color_space, mapped=is_huge(source))
+    return scan if given is None else replace(scan, viewpoint=np.array(given))
 
 
 def read(source: Path, settings: Settings) -> Data:
     if is_cloud(source):
         if settings.depth or settings.intrinsics or settings.estimate_depth:
             raise InputError(f"{source} is a cloud, which takes neither depth nor intrinsics")
-        cloud = read_cloud(source, settings.viewpoint, settings.columns)
-        if cloud.rgb is None:
-            raise InputError(f"{source}: has no colours; `pointops normals` needs only positions")
-        return cloud
+        return read_scan(source, settings.viewpoint, settings.columns, settings.color_space)
+    if settings.up:
+        raise InputError(f"{source}: --up goes with a cloud or a mesh")
     if settings.depth and settings.estimate_depth:
         raise InputError(f"{source}: give --depth or --estimate-depth, not both")
     if settings.intrinsics and not _has_geometry(source, settings):
@@ -121,36 +122,32 @@ def read(source: Path, settings: Settings) -> Data:
 
 def decompose(
     data: Data, settings: Settings, network: Network, **more: Any
-) -> models.Decomposition:
-    """`more` goes to `decompose` or `decompose_cloud`."""
-    if isinstance(data, io.CloudData):
-        return models.decompose_cloud(
-            Columns(data.xyz, data.rgb),
-            color_space=settings.color_space,
-            viewpoint=data.viewpoint,
-            model=network,
-            **more,
-        )
+) -> tuple[models.Decomposition, dict[str, str]]:
+    """With what was assumed of a scan. `more` goes to `decompose` or `decompose_cloud`."""
+    assumed: dict[str, str] = {}
+    if isinstance(data, io.ScanFile):
+        more |= {"up": options.parse_up(settings.up), "explain": assumed.__setitem__}
+        return models.decompose_cloud(data, model=network, **more), assumed
     if settings.estimate_depth:
         depth = estimate_depth(
-            picture_of(data, settings),
+            picture_of(data),
             settings.depth_model,
             depth_range=settings.depth_range,
             device=network.device,
         )
         data = data._replace(depth=depth)
-    return models.decompose(**data._asdict(), model=network, **more)
+    return models.decompose(**data._asdict(), model=network, **more), assumed
 
 
 def size_of(data: Data) -> int:
-    return len(data.xyz) if isinstance(data, io.CloudData) else data.rgb[..., 0].size
+    return len(data.xyz) if isinstance(data, io.ScanFile) else data.rgb[..., 0].size
 
 
-def is_srgb(data: Data, settings: Settings) -> bool:
-    return getattr(data, "color_space", settings.color_space) != "linear"
+def is_srgb(data: Data) -> bool:
+    return data.color_space != "linear"
 
 
-def picture_of(data: Data, settings: Settings) -> np.ndarray:
+def picture_of(data: Data) -> np.ndarray:
     """The input's colours as 8-bit sRGB."""
     assert data.rgb is not None
-    return pictures.of_image(data.rgb, is_srgb(data, settings))
+    return pictures.of_image(data.rgb, is_srgb(data))

@@ -1,10 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from typer import Argument, Option
 
-import pointops
 from pointops.io import encode_ply
 from pointops.models.base.arguments import as_tensor
 from pointops.models.base.chunks import LARGE_CHUNK
@@ -13,29 +13,40 @@ from pointops.models.base.outputs import OutputFile
 from pointops.models.cli import inputs, options, summary
 from pointops.models.cli.waiting import killed_by_ctrl_c
 from pointops.models.display import pictures
+from pointops.models.pipeline.normals import normals_of
+
+_NEIGHBORS = 16
 
 
 def normals(
-    source: Annotated[Path, Argument(help="A PLY, PCD or .bin cloud.")],
+    source: Annotated[Path, Argument(help="A cloud, a mesh or splats.")],
     out: Annotated[Path, Option(help="The PLY file to write.")],
-    k: Annotated[int, Option(min=3, help="Neighbours for each normal.")] = 16,
+    k: Annotated[
+        int | None,
+        Option(min=3, help="Estimate from so many neighbours (16), even if the file has normals."),
+    ] = None,
     viewpoint: options.ViewpointOption = None,
+    up: options.UpOption = None,
     columns: options.ColumnsOption = None,
     device: options.DeviceOption = None,
     overwrite: options.OverwriteOption = False,
 ) -> None:
-    """Give a cloud normals that face its viewpoint."""
+    """Give a cloud normals with the right signs."""
     options.require_suffix(out, ".ply")
     output = OutputFile(out, [source], overwrite)
-    cloud = inputs.read_cloud(source, viewpoint, columns)
-    points = as_tensor(cloud.xyz).to(resolve_device(device))
-    if len(points) > LARGE_CHUNK:
-        print(f"Finding the normals of {len(points):,} points", flush=True)
+    scan = inputs.read_scan(source, viewpoint, columns)
+    if k is not None:
+        scan = replace(scan, normals=None, have_signs=True)
+    if len(scan.xyz) > LARGE_CHUNK:
+        print(f"Finding the normals of {len(scan.xyz):,} points", flush=True)
     with killed_by_ctrl_c():
-        found = pointops.estimate_normals(points, min(k, len(points)), viewpoint=cloud.viewpoint)
+        found, how = normals_of(scan, k or _NEIGHBORS, options.parse_up(up), resolve_device(device))
     groups = {"nx_ny_nz": found.float().cpu().numpy()}
-    if cloud.rgb is not None:
-        groups["red_green_blue"] = pictures.of_image(cloud.rgb, True)
-    output.write(encode_ply(points.cpu().numpy(), **groups))
-    present = int(np.isfinite(cloud.xyz).all(1).sum())
-    print(*summary.describe_cloud(cloud, present), f"wrote       {out}", sep="\n")
+    if scan.with_floats:
+        output.write(scan.with_floats(groups))
+    else:
+        if scan.rgb is not None:
+            groups["red_green_blue"] = pictures.of_image(scan.rgb, scan.color_space != "linear")
+        output.write(encode_ply(as_tensor(scan.xyz).numpy(), **groups))
+    present = int(np.isfinite(scan.xyz).all(1).sum())
+    print(*summary.describe_scan(scan, present, {"normals": how}), f"wrote       {out}", sep="\n")

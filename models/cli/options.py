@@ -24,7 +24,11 @@ class ColorSpace(StrEnum):
 
 ViewpointOption = Annotated[
     str | None,
-    Option(metavar="X,Y,Z", help="Where a cloud was seen from. By default a PCD's own, or 0,0,0."),
+    Option(metavar="X,Y,Z", help="Where a cloud was seen from. Estimated normals face it."),
+]
+UpOption = Annotated[
+    str | None,
+    Option(metavar="AXIS", help="Of a scan: z, -y or X,Y,Z. By default from its format or floors."),
 ]
 OverwriteOption = Annotated[bool, Option("--overwrite", help="Replace the file in --out.")]
 ColumnsOption = Annotated[int | None, Option(help="The float32 values a point in a .bin file.")]
@@ -38,6 +42,10 @@ def parse_triple(text: str | None, option: str) -> list[float] | None:
     except ValueError:
         raise InputError(f"{option} takes three numbers, as in 1,-2,0.5; got {text!r}") from None
     return [x, y, z]
+
+
+def parse_up(text: str | None) -> Any:
+    return parse_triple(text, "--up") if text and "," in text else text
 
 
 def require_suffix(out: Path, *suffixes: str) -> None:

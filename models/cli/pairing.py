@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pointops import InputError
-from pointops.io import CLOUD_SUFFIXES
+from pointops.io import CLOUD_SUFFIXES, files_of_scan
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".pgm", ".ppm"}
 _SUFFIXES |= {".exr", ".hdr", ".pfm", ".npy", ".dpt", ".heic", ".avif", *CLOUD_SUFFIXES}
@@ -55,9 +55,19 @@ def _files(where: Path) -> list[Path]:
         raise InputError(f"{where}: no such folder; with many images, --depth is a folder too")
     paths = where.iterdir() if where.is_dir() else map(Path, glob.glob(str(where)))
     found = sorted(p for p in paths if p.suffix.lower() in _SUFFIXES and not p.name.startswith("."))
+    attached = {file.resolve() for path in found for file in _attachments(path)}
+    found = [path for path in found if not attached or path.resolve() not in attached]
     if not found:
         raise InputError(f"{where}: no images or clouds found")
     return found
+
+
+def _attachments(path: Path) -> list[Path]:
+    """A mesh's textures and buffers are no inputs of their own."""
+    try:
+        return files_of_scan(path)
+    except (InputError, OSError):  # its own turn reports that
+        return []
 
 
 def _last_number(path: Path) -> str | None:

@@ -1,5 +1,4 @@
-import io
-from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,11 +7,11 @@ import numpy as np
 import PIL.Image
 from typer import Argument, Option
 
-from pointops import InputError, models
-from pointops.io import encode_png
+from pointops import InputError, io, models
+from pointops.io import atomic, encode_png
 from pointops.models.base.outputs import OutputFile
 from pointops.models.cli import inputs, summary
-from pointops.models.cli.encoding import encode_layer
+from pointops.models.cli.encoding import encode_colors
 from pointops.models.cli.options import (
     OverwriteOption,
     parse_triple,
@@ -30,8 +29,10 @@ _SPHERE_SHARE = 6  # the shorter side over the sphere's
 
 @with_options_of(inputs.Settings)
 def relight(
-    source: Annotated[Path, Argument(help="An image or a cloud.")],
-    out: Annotated[Path, Option(help="A .png or .ply file; for --sweep, .gif or .webp.")],
+    source: Annotated[Path, Argument(help="An image, a cloud or a mesh.")],
+    out: Annotated[
+        Path, Option(help="A .png or .ply file, or one like the scan; for --sweep, .gif or .webp.")
+    ],
     settings: inputs.Settings,
     direction: Annotated[
         str | None,
@@ -53,8 +54,9 @@ def relight(
         raise InputError("give one of --direction, --position and --sweep")
     if sweep and inputs.is_cloud(source):
         raise InputError("--sweep needs a frame; to move the light on a cloud, use `pointops view`")
-    kinds = (".ply",) if inputs.is_cloud(source) else (".png", ".ply")
-    files = [source, settings.depth, settings.intrinsics, settings.model]
+    own = source.suffix.lower() if inputs.is_cloud(source) else ".png"
+    kinds = sorted({own, ".ply"} - {".bin"})
+    files = [source, settings.depth, settings.intrinsics, settings.model, *io.files_of_scan(source)]
     require_suffix(out, *((".gif", ".webp") if sweep else kinds))
     output = OutputFile(out, files, overwrite)
     toward, place = parse_triple(direction, "--direction"), parse_triple(position, "--position")
@@ -65,10 +67,14 @@ def relight(
     data = inputs.read(source, settings)
     light["model"] = network
     with progress_bar(inputs.size_of(data)) as progress:
-        result = inputs.decompose(data, settings, network, progress=progress)
+        result, assumed = inputs.decompose(data, settings, network, progress=progress)
     # Every light is shown at the original's exposure, so that its strength shows.
-    is_srgb = inputs.is_srgb(data, settings)
-    white = 1 if is_srgb else pictures.white_level((result.albedo * result.shading).cpu().numpy())
+    is_bounded = settings.color_space != "linear" and (
+        inputs.is_cloud(source) or inputs.is_srgb(data)
+    )
+    white = (
+        1 if is_bounded else pictures.white_level((result.albedo * result.shading).cpu().numpy())
+    )
 
     def picture(toward: Any, place: Any, longest: int | None = None) -> np.ndarray:
         linear = models.relight(result, direction=toward, position=place, **light).cpu().numpy()
@@ -84,7 +90,7 @@ def relight(
             linear[-side:, -side:] = ball.cpu().numpy()
         return pictures.to_srgb(linear)
 
-    content: bytes | Iterator[bytes]
+    content: atomic.Content
     if sweep:
         from rich.progress import track  # slow to import
 
@@ -94,14 +100,20 @@ def relight(
             for angle in track(angles, "Relighting", transient=True)
         ]
         content = _animation(frames, out.suffix[1:])
-    elif out.suffix.lower() == ".ply":
+    elif out.suffix.lower() != ".png":
         linear = models.relight(result, direction=toward, position=place, **light).cpu().numpy()
-        content = encode_layer(result.cpu(), linear, white)
+        written = encode_colors(out.name, data, result.cpu(), linear, white)
+        content = written.pop(out.name)
+        beside = {
+            OutputFile(out.with_name(name), files, overwrite): x for name, x in written.items()
+        }
+        for file, attachment in beside.items():
+            file.write(attachment)
     else:
         content = encode_png(picture(toward, place))
     output.write(content)
     print(
-        *summary.describe(data, settings, result.valid.cpu().numpy()),
+        *summary.describe(data, settings, result.valid.cpu().numpy(), assumed),
         f"wrote       {out}",
         sep="\n",
     )
@@ -109,7 +121,7 @@ def relight(
 
 def _animation(frames: list[np.ndarray], format: str) -> bytes:
     first, *rest = map(PIL.Image.fromarray, frames)
-    buffer = io.BytesIO()
+    buffer = BytesIO()
     first.save(
         buffer, format, save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0
     )

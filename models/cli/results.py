@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import partial
@@ -11,11 +12,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from pointops import InputError
+from pointops import InputError, io
 from pointops.io import atomic, encode_png
 from pointops.models.base.outputs import OutputFolder, digest_of, read_json
 from pointops.models.cli import inputs
-from pointops.models.cli.encoding import encode_array, encode_layer
+from pointops.models.cli.encoding import encode_array, encode_colors
 from pointops.models.display import pictures
 from pointops.models.networks.base import Network
 from pointops.models.networks.registry import SHIPPED
@@ -30,7 +31,11 @@ class Format(StrEnum):
 
 _COLORS, _DIRECTIONS = ("albedo", "shading"), ("normals", "light")
 _RECORD, _OVERVIEW = "result.json", "overview.png"
-_NAMES = rf"({'|'.join(_COLORS + _DIRECTIONS)})\.({'|'.join(Format)})|overview\.png"
+_SUFFIXES = "|".join([*Format, "mtl", *(suffix[1:] for suffix in io.CLOUD_SUFFIXES)])
+_ATTACHMENT = r"_\d+\.[a-z0-9]{1,5}"  # a mesh's textures and buffers
+_NAMES = rf"({'|'.join(_COLORS + _DIRECTIONS)})(\.({_SUFFIXES})|{_ATTACHMENT})|overview\.png"
+# These have no room for normals and linear values, so they get PLY files; a PCD also its own.
+_OWN_FORMATS = {".bin": ["ply"], ".pcd": ["pcd", "ply"]}
 
 
 class ResultFolder:
@@ -54,7 +59,11 @@ class ResultFolder:
             inputs.require_geometry(source, settings)
         has_directions = network.needs_depth and self._format is not Format.ply
         layers = _COLORS + _DIRECTIONS if has_directions else _COLORS
-        self.names = [f"{layer}.{self._format}" for layer in layers]
+        suffix = source.suffix.lower()
+        formats = (
+            _OWN_FORMATS.get(suffix, [suffix[1:]]) if is_cloud and not kind else [self._format]
+        )
+        self.names = [f"{layer}.{format}" for format in formats for layer in layers]
         self.names += [] if is_cloud else [_OVERVIEW]
         files: dict[str, Any] = {
             "depth": settings.depth,
@@ -62,15 +71,22 @@ class ResultFolder:
             "model": SHIPPED.get(settings.model, settings.model),
         }
         files = {key: path for key, path in files.items() if path and os.path.isfile(path)}
+        attached = io.files_of_scan(source)
         self._outputs = OutputFolder(
-            folder, _RECORD, _NAMES, self._of_format_1, [source, *files.values()]
+            folder, _RECORD, _NAMES, self._of_format_1, [source, *attached, *files.values()]
         )
         digests = {key: digest_of(path) for key, path in files.items()}
         estimator = settings.depth_model if settings.estimate_depth else None
         chosen = dataclasses.asdict(dataclasses.replace(settings, device=None, depth=None))
+        if not settings.up:  # as in records from before it was an option
+            del chosen["up"]
         self._description = {
             "input": source.name,
-            "sha256": [digest_of(source), digests.pop("depth", estimator)],
+            "sha256": [
+                digest_of(source),
+                digests.pop("depth", estimator),
+                *map(digest_of, attached),
+            ],
             "settings": chosen | digests,
             "files": self.names,
         }
@@ -79,21 +95,21 @@ class ResultFolder:
         earlier, expected = self._earlier(), self._description | {"finished": True}
         return (
             all(earlier.get(key) == value for key, value in expected.items())
-            and all((self.folder / name).is_file() for name in self.names)
+            and all((self.folder / name).is_file() for name in earlier.get("written") or self.names)
             and not self._outputs.has_leftovers()
         )
 
-    def require_free(self) -> set[str]:
+    def require_free(self, more: Iterable[str] = ()) -> set[str]:
         """Returns the files to remove: another input's. The same one's in other formats stay."""
-        earlier, outdated = self._earlier(), set()
+        earlier, outdated, names = self._earlier(), set(), {*self.names, *more}
         if earlier and earlier["sha256"] != self._description["sha256"]:
             if not self._overwrite:
                 raise InputError(
                     f"{self.folder} holds the result of another input ({earlier['input']!r} as it "
                     "was then); choose another --out, or add --overwrite"
                 )
-            outdated = self._outputs.own_files().keys() - {*self.names, _RECORD}
-        self._outputs.require_own([*self.names, *outdated], even_if_changed=self._overwrite)
+            outdated = self._outputs.own_files().keys() - {*names, _RECORD}
+        self._outputs.require_own([*names, *outdated], even_if_changed=self._overwrite)
         return outdated
 
     def scratch(self) -> dict[str, Path]:
@@ -106,25 +122,26 @@ class ResultFolder:
     def write(self, result: Decomposition, data: inputs.Data) -> None:
         shown = {}
         if _OVERVIEW in self.names:
-            image = inputs.picture_of(data, self._settings)
-            shown = pictures.of_decomposition(result) | {"image": image}
+            shown = pictures.of_decomposition(result) | {"image": inputs.picture_of(data)}
         with ThreadPoolExecutor(torch.get_num_threads() if shown else 1) as encoders:
-            encoded = encoders.map(partial(self._encode, result, shown), self.names)
-            files = dict(zip(self.names, encoded, strict=True))
+            encoded = encoders.map(partial(self._encode, result, data, shown), self.names)
+            files = {name: content for own in encoded for name, content in own.items()}
         with self._outputs.locked():  # another command may have written since the first check
-            self._outputs.write(files, self.require_free(), self._description)
+            self._outputs.write(files, self.require_free(files), self._description)
 
     def _encode(
-        self, result: Decomposition, shown: dict[str, np.ndarray], name: str
-    ) -> atomic.Content:
+        self, result: Decomposition, data: inputs.Data, shown: dict[str, np.ndarray], name: str
+    ) -> dict[str, atomic.Content]:
+        layer = Path(name).stem
         if name == _OVERVIEW:
-            return encode_png(pictures.overview(result, shown))
+            return {name: encode_png(pictures.overview(result, shown))}
         if self._format is Format.png:
-            return encode_png(shown[Path(name).stem])
-        values = getattr(result, Path(name).stem).numpy()
-        if self._format is Format.ply:
-            return encode_layer(result, values, pictures.white_level(values))
-        return encode_array(values)
+            return {name: encode_png(shown[layer])}
+        values = getattr(result, layer).numpy()
+        if self._format is Format.npy:
+            return {name: encode_array(values)}
+        white = pictures.white_level(values)
+        return encode_colors(name, data, result, values, white, is_light=layer == "shading")
 
     def _earlier(self) -> dict[str, Any]:
         record = read_json(self.folder / _RECORD)

@@ -75,10 +75,10 @@ def decompose_all(
                         counts["skipped"] += 1
                         continue
                     folder, data = job
-                    result = inputs.decompose(
+                    result, _ = inputs.decompose(
                         data, settings, networks[chosen[pair.source]], **folder.scratch()
-                    ).cpu()
-                    write = partial(folder.write, result, data)
+                    )
+                    write = partial(folder.write, result.cpu(), data)
                 finish(writing)
                 writing = (pair, writer.submit(write)) if write else None
             finish(writing)

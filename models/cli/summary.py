@@ -7,12 +7,14 @@ from pointops.models.cli.inputs import Data, Settings, is_srgb
 from pointops.models.inputs.frame import default_intrinsics
 
 
-def describe(data: Data, settings: Settings, valid: np.ndarray) -> list[str]:
+def describe(
+    data: Data, settings: Settings, valid: np.ndarray, assumed: dict[str, str]
+) -> list[str]:
     """How the input was understood, with whatever was assumed."""
-    if isinstance(data, io.CloudData):
-        return describe_cloud(data, int(np.count_nonzero(valid)))
+    if isinstance(data, io.ScanFile):
+        return describe_scan(data, int(np.count_nonzero(valid)), assumed)
     height, width = data.rgb.shape[:2]
-    space = "sRGB" if is_srgb(data, settings) else "linear"
+    space = "sRGB" if is_srgb(data) else "linear"
     image = f"image       {width}x{height}, {8 * data.rgb.itemsize}-bit, read as {space}"
     image += "" if data.mask is None else ", alpha as a mask"
     if data.depth is None and not settings.estimate_depth:
@@ -34,11 +36,9 @@ def describe(data: Data, settings: Settings, valid: np.ndarray) -> list[str]:
     ]
 
 
-def describe_cloud(cloud: io.CloudData, present: int) -> list[str]:
-    viewpoint = "0,0,0 (assumed: for a scan in world coordinates, give --viewpoint)"
-    if cloud.viewpoint is not None:
-        viewpoint = ",".join(f"{x:g}" for x in cloud.viewpoint)
-    return [
-        f"cloud       {len(cloud.xyz):,} points, {len(cloud.xyz) - present:,} without a position",
-        f"viewpoint   {viewpoint}",
-    ]
+def describe_scan(scan: io.ScanFile, present: int, assumed: dict[str, str]) -> list[str]:
+    count = f"{len(scan.xyz):,} points, {len(scan.xyz) - present:,} without a position"
+    facts = {"cloud": count if scan.kind == "cloud" else f"{scan.kind}, as {count}"}
+    if scan.viewpoint is not None:
+        facts["viewpoint"] = ",".join(f"{x:g}" for x in scan.viewpoint)
+    return [f"{topic:12}{text}" for topic, text in (facts | assumed).items()]

@@ -13,7 +13,7 @@ from pointops.models.cli.waiting import progress_bar
 
 @with_options_of(inputs.Settings)
 def view(
-    source: Annotated[Path, Argument(help="An image or a cloud.")],
+    source: Annotated[Path, Argument(help="An image, a cloud or a mesh.")],
     settings: inputs.Settings,
     port: Annotated[int, Option(min=1, max=65535, help="Or the next free one.")] = 8080,
     browser: Annotated[bool, Option(help="Open the page.")] = True,
@@ -28,9 +28,9 @@ def view(
     inputs.require_geometry(source, settings)
     data = inputs.read(source, settings)
     with progress_bar(inputs.size_of(data)) as progress:
-        result = inputs.decompose(data, settings, network, progress=progress)
-    viewer = Viewer(result, inputs.picture_of(data, settings), network, port)
-    print(*summary.describe(data, settings, result.valid.cpu().numpy()), sep="\n")
+        result, assumed = inputs.decompose(data, settings, network, progress=progress)
+    viewer = Viewer(result, inputs.picture_of(data), network, port)
+    print(*summary.describe(data, settings, result.valid.cpu().numpy(), assumed), sep="\n")
     print(f"Open {viewer.address} (Ctrl-C stops it)", flush=True)
     if browser:
         webbrowser.open(viewer.address)

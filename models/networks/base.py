@@ -91,7 +91,9 @@ class PointNetwork(Network):
         self.split_rows(stream, lambda chunk: (rows[chunk], facing[chunk]), result)
         return Prediction(*(layer.view_as(normals) for layer in result))
 
-    def split_rows(self, stream: Stream, rows: Rows, result: Prediction) -> Prediction:
+    def split_rows(
+        self, stream: Stream, rows: Rows, result: Prediction, is_scan: bool = False
+    ) -> Prediction:
         """The result of a single call, for a cloud of any size. `rows` may come out of `result`'s
         albedo and shading, as those are written only after the survey, and a chunk after its read.
         """
@@ -101,7 +103,8 @@ class PointNetwork(Network):
             return points.to(self.dtype), normals.to(self.dtype)
 
         with self.precision(torch.empty(0, device=stream.device)):
-            reader = self.survey_stream(stream, in_own_type, scratch=result.light)
+            survey = self.survey_scan if is_scan else self.survey_stream
+            reader = survey(stream, in_own_type, scratch=result.light)
             chunks = stream.chunks("Shading", self.reading_chunk)
             return read_in_chunks(reader, in_own_type, chunks, result)
 
@@ -112,6 +115,14 @@ class PointNetwork(Network):
         not needed once that chunk has been read.
         """
         raise NotImplementedError
+
+    def survey_scan(self, stream: Stream, rows: Rows, scratch: Tensor) -> Reader:
+        """The same, for an upright scan that is no camera's view."""
+        return self.survey_stream(stream, rows, scratch)
+
+    def scan_cell_size(self) -> float | None:
+        """What a scan's local detail is scaled to, or None to fit all of it into a frame's size."""
+        return None
 
     def shade_with(self, light: Tensor, normals: Tensor, mask: Tensor | None = None) -> Tensor:
         """The shading that the learned shader expects under a given light."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pointops import InputError
+from pointops.io import ScanFile
 from pointops.models.base.chunks import Chunk, Progress, Stream, tiles
 from pointops.models.base.color import is_lit, linear_color
 from pointops.models.base.devices import Device, may_hold
@@ -17,10 +18,13 @@ from pointops.models.inputs.exposure import Meter
 from pointops.models.inputs.frame import DepthFrame, as_frame
 from pointops.models.inputs.photo import Photo, as_photo
 from pointops.models.inputs.preparation import prepare_frame
-from pointops.models.inputs.scan import Columns, Scan, split_columns
+from pointops.models.inputs.scans.columns import columns_of, split_columns
+from pointops.models.inputs.scans.scan import Scan
 from pointops.models.networks.base import Network, PointNetwork, Prediction
 from pointops.models.networks.choice import ModelChoice, choose_network, model_for
 from pointops.models.pipeline.finishing import finish
+
+Explain = Callable[[str, str], None]  # gets a topic, and what was assumed of it
 
 
 class Decomposition(NamedTuple):
@@ -83,25 +87,41 @@ def decompose_cloud(
     color_space: str | None = None,
     viewpoint: Any = None,
     normals: Any = None,
+    up: Any = None,
     model: ModelChoice = "default",
     device: Device = None,
     progress: Progress | None = None,
+    explain: Explain | None = None,
     spill_to: str | os.PathLike[str] | None = None,
     group: Any = None,
 ) -> Decomposition:
-    """Decomposes (N, 6) rows of x, y, z, r, g, b, in any order and unit. They may be a memory map.
+    """Decomposes (N, 6) rows of x, y, z, r, g, b, in any order and unit, or an `io.ScanFile`.
 
-    `color_space` is "srgb", for values from 0 to 1, or "linear". `viewpoint` is where the scanner
-    stood, by default the origin. Points there, or whose xyz is not finite, get zeros. `normals`
-    (N, 3), which should face it, replace estimated ones. With `spill_to`, a folder, the results are
-    CPU tensors in temporary files there. With a torch.distributed `group`, each process passes and
-    gets its own part of one cloud.
+    The rows may be a memory map. `color_space` is "srgb", for values from 0 to 1, or "linear".
+    `normals` (N, 3) replace estimated ones, which face the `viewpoint` if one is given. `up` is an
+    axis such as "z" or "-y", or a direction. `explain` is called with each topic on which something
+    was assumed, and a line of text. Points whose xyz is not finite get zeros, as do those at a
+    sensor's own position. With `spill_to`, a folder, the results are CPU tensors in temporary files
+    there. With a torch.distributed `group`, each process passes and gets its own part of one cloud.
     """
     network = choose_network(model, device, points).for_points()
-    columns = points if isinstance(points, Columns) else split_columns(points, normals)
+    is_conventional = up is None and isinstance(points, ScanFile) and points.up is not None
+    if isinstance(points, ScanFile):
+        columns = columns_of(points, normals)
+        color_space = color_space or points.color_space
+        viewpoint = points.viewpoint if viewpoint is None else viewpoint
+        up = points.up if up is None else up
+    else:
+        columns = split_columns(points, normals)
     stream = Stream(len(columns.xyz), network.device, progress, group, spill_to)
-    with torch.autocast(network.device.type, enabled=False):  # a caller's would round positions
-        return _split_cloud(columns, color_space, viewpoint, network, stream)
+    # A caller's autocast would round positions.
+    with torch.no_grad(), torch.autocast(network.device.type, enabled=False):
+        settings, cell_size = network.preparation, network.scan_cell_size()
+        scan = Scan(columns, color_space, viewpoint, up, settings, cell_size, stream)
+        if explain:
+            for topic, text in scan.assumptions().items():
+                explain(topic, text + " (the format's)" * (topic == "up" and is_conventional))
+        return _split_cloud(scan, network, stream)
 
 
 def prepare(
@@ -143,21 +163,18 @@ def _split_frame(frame: DepthFrame, network: PointNetwork, stream: Stream) -> De
     return Decomposition(albedo, shading, normals, light, valid, positions, view)
 
 
-@torch.no_grad()
-def _split_cloud(
-    columns: Columns, color_space: str | None, viewpoint: Any, network: PointNetwork, stream: Stream
-) -> Decomposition:
-    scan = Scan(columns, color_space, viewpoint, network.preparation, stream)
+def _split_cloud(scan: Scan, network: PointNetwork, stream: Stream) -> Decomposition:
     # The network's inputs are of no further use, so its results take their memory.
-    result = Prediction(scan.color, scan.placed, stream.new_layer(torch.float32, 3))
-    albedo, shading, light = network.split_rows(stream, scan.rows, result)
-    finish(albedo, shading, stream, scan.meter, scan.sampled, scan.given_color, scan.on_backdrop)
-    normals, view = scan.normals, scan.view.to(light)
+    cloud, on_backdrop = scan.cloud, scan.on_backdrop
+    result = Prediction(cloud.color, scan.placed, stream.new_layer(torch.float32, 3))
+    albedo, shading, light = network.split_rows(stream, scan.rows, result, scan.is_whole)
+    finish(albedo, shading, stream, scan.meter, scan.sampled, cloud.given_color, on_backdrop)
+    normals, view = cloud.normals, scan.view.to(light)
     for chunk in stream.chunks("Turning back", Chunk.SMALL):
-        if scan.on_backdrop is not None:
-            light[chunk] = normals[chunk].where(scan.on_backdrop[chunk, None], light[chunk])
-        normals[chunk], light[chunk] = normals[chunk] @ view, light[chunk] @ view
-    return Decomposition(albedo, shading, normals, light, scan.present, scan.points, view)
+        if on_backdrop is not None:
+            light[chunk] = normals[chunk].where(on_backdrop[chunk, None], light[chunk])
+        normals[chunk], light[chunk] = scan.own_normals(chunk), light[chunk] @ view
+    return Decomposition(albedo, shading, normals, light, cloud.present, cloud.points, view)
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 import zlib
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch import Tensor
 from pointops.models.base.color import linear_array
 from pointops.models.base.planes import has_position
 from pointops.models.data import darkroom
+from pointops.models.data.darkroom.looks import random_look
 from pointops.models.data.darkroom.zooming import zoomed
 from pointops.models.data.example import Source
 from pointops.models.inputs.exposure import Exposure
@@ -21,6 +23,10 @@ _UNKNOWN_CAMERA = 0.25  # the share of frames that are prepared without their in
 _MEASURED = 0.55  # the share of photos whose depth is a sensor's
 _FLATTENED = 0.4  # the share of flat scenes whose depth is a plane that faces the camera
 _FLAT = 0.95  # the length of such a scene's mean normal
+_SAME_LIGHT = 0.3  # the share of pairs of photos that differ only in noise, depth and cells
+_SAME_SCAN = 0.6  # the share of pairs of scans that differ only in heading and cells
+_SENSED_SCAN = 0.3  # the share of scans that are fused from a sensor's depth
+_ROUGHEST = 0.25  # the noise of a scan's normals
 _WHITE = 0.85  # the albedo that lamps, sky and metal are given at most
 _UNLABELLED = 0.1  # the weight of those
 
@@ -84,14 +90,14 @@ def photos_of(
     view, mask = zoomed(stored_view(stored, number), window), window.inside(shown)
     if rng.random() < repaints:
         [view] = darkroom.repaint([darkroom.vary_lights(view, rng)], rng)
-    samples = []
+    samples, look = [], random_look(view, rng) if rng.random() < _SAME_LIGHT else None
     for _ in range(count):
         geometry = stored[f"{number}.geometry"][int(rng.random() < _MEASURED)].numpy()
         xyz, normals = map(np.ascontiguousarray, np.split(window.blended(geometry), 2, 2))
         xyz = placed_in(window, xyz, shown)
         if np.linalg.norm(normals[::8, ::8].mean((0, 1))) > _FLAT and rng.random() < _FLATTENED:
             xyz[..., 2], normals[:] = 0, (0, 0, -1)
-        photo = darkroom.develop(view, rng, sensors=0)
+        photo = darkroom.develop(view, rng, look, sensors=0)
         samples.append(_sample(photo, xyz, normals, mask, preparation.brightness, rng))
     return samples
 
@@ -113,14 +119,28 @@ def scans_of(
         window = random_window(stored[f"{number}.shown"].numpy(), (rows, width), rng)
         views.append(zoomed(view, window))
     views = darkroom.repaint(views, rng) if rng.random() < repaints else views
-    samples = []
-    for _ in range(count):
-        points, normals, photo = darkroom.fuse(views, rng, sensors=0)  # as averaged frames are
-        mask, planes = np.isfinite(points[..., 0]), torch.from_numpy(points).flatten(0, 1).T
-        place = Placement(torch.from_numpy(metered(points, mask)).T, preparation, perspective=False)
-        xyz = place(planes).T.reshape(points.shape).nan_to_num(0).contiguous().numpy()
-        samples.append(_sample(photo, xyz, normals, mask, preparation.brightness, rng))
+    samples, is_same = [], rng.random() < _SAME_SCAN
+    for index in range(count):
+        if index == 0 or not is_same:
+            points, normals, photo = darkroom.fuse(views, rng, sensors=_SENSED_SCAN, heading=0)
+            normals = _roughened(normals, rng)
+        turn = cv2.Rodrigues(np.array([0, rng.uniform(0, 2 * np.pi), 0]))[0].astype(np.float32)
+        turned, mask = points @ turn, np.isfinite(points[..., 0])
+        place = Placement(torch.from_numpy(metered(turned, mask)).T, preparation, perspective=False)
+        xyz = place(torch.from_numpy(turned).flatten(0, 1).T).T.reshape(points.shape)
+        xyz = xyz.nan_to_num(0).contiguous().numpy() + rng.uniform(0, 0.2, 3).astype(np.float32)
+        shot = photo._replace(light=photo.light @ turn)
+        samples.append(_sample(shot, xyz, normals @ turn, mask, preparation.brightness, rng))
     return samples
+
+
+def _roughened(normals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As if estimated from the points: blurred, and wrong in blotches."""
+    height, width = normals.shape[:2]
+    blotches = cv2.resize(rng.standard_normal((height // 4, width // 4, 3), "f4"), (width, height))
+    rough: np.ndarray = cv2.GaussianBlur(normals, (0, 0), rng.uniform(0.2, 2))
+    rough += _ROUGHEST * rng.random() ** 2 * blotches
+    return rough / np.sqrt(np.einsum("hwc,hwc->hw", rough, rough) + 1e-12)[..., None]
 
 
 def _sample(

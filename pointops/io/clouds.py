@@ -10,8 +10,12 @@ from pointops.errors import InputError
 from pointops.io import pcd, ply, records
 from pointops.io.faults import check_point_count, reading
 
-# The last are listed so that they are declined as clouds.
-CLOUD_SUFFIXES = (".ply", ".pcd", ".bin", ".xyz", ".pts", ".las", ".laz", ".e57", ".obj")
+SCAN_SUFFIXES = (".obj", ".gltf", ".glb", ".las", ".laz")
+_UNSUPPORTED = (
+    *(".xyz", ".pts", ".ptx", ".e57", ".drc", ".splat", ".ksplat", ".spz", ".sog"),
+    *(".stl", ".off", ".fbx", ".dae", ".3ds", ".3mf", ".usd", ".usda", ".usdc", ".usdz", ".blend"),
+)
+CLOUD_SUFFIXES = (".ply", ".pcd", ".bin", *SCAN_SUFFIXES, *_UNSUPPORTED)
 _PART = 1 << 20  # points that are examined at a time
 _PLY_COLORS = (["red", "green", "blue"], ["diffuse_red", "diffuse_green", "diffuse_blue"], [*"rgb"])
 _PLY_VIEWPOINT = ["view_px", "view_py", "view_pz"]  # in the element `camera`, as PCL writes it
@@ -31,14 +35,23 @@ def read_cloud(
     With `mapped`, the arrays of a .bin or binary PLY file are read-only views of the file itself.
     """
     with open(path, "rb") as file, reading(path):
+        if check_supported(path) in SCAN_SUFFIXES:
+            raise InputError("read_cloud takes PLY, PCD and .bin; read this format with read_scan")
         if Path(path).suffix.lower() == ".bin":
-            return _read_rows(file, columns, mapped)
-        is_ply = file.read(len(ply.MAGIC)) == ply.MAGIC
-        file.seek(0)
-        return _read_ply(file, mapped) if is_ply else _read_pcd(file)
+            return of_rows(file, columns, mapped)
+        return (
+            of_ply(ply.read(file, mapped), mapped) if ply.starts(file) else of_pcd(pcd.read(file))
+        )
 
 
-def _read_rows(file: BinaryIO, columns: int | None, mapped: bool) -> CloudData:
+def check_supported(path: str | os.PathLike[str]) -> str:
+    """Returns its suffix."""
+    if (suffix := Path(path).suffix.lower()) in _UNSUPPORTED:
+        raise InputError(f"{suffix} is unsupported; convert it to PLY, LAS, OBJ or glTF")
+    return suffix
+
+
+def of_rows(file: BinaryIO, columns: int | None, mapped: bool) -> CloudData:
     if columns is None or columns < 3:
         raise InputError(
             "has no header; give its float32 values a point with --columns "
@@ -52,22 +65,21 @@ def _read_rows(file: BinaryIO, columns: int | None, mapped: bool) -> CloudData:
     return CloudData(rows[:, :3], _as_color(rows[:, 3:]) if columns == 6 else None, None)
 
 
-def _read_ply(file: BinaryIO, mapped: bool) -> CloudData:
-    elements = ply.read_elements(file, mapped)
+def of_ply(file: ply.PlyFile, mapped: bool) -> CloudData:
+    elements = file.tables
     if "vertex" not in elements:
-        raise InputError("has no vertices, or has lists among or before them")
+        raise InputError("has no vertices, or has lists among them")
     rows, rgb, viewpoint = elements["vertex"], None, None
-    if names := next((names for names in _PLY_COLORS if _has(rows, names)), None):
-        rgb = _as_color(_columns(rows, names, mapped))
-    if "camera" in elements and _has(elements["camera"], _PLY_VIEWPOINT):
-        viewpoint = _columns(elements["camera"], _PLY_VIEWPOINT)[0]
+    if names := color_names(rows):
+        rgb = _as_color(columns_of(rows, names, mapped))
+    if "camera" in elements and has(elements["camera"], _PLY_VIEWPOINT):
+        viewpoint = columns_of(elements["camera"], _PLY_VIEWPOINT)[0]
     return CloudData(_positions(rows, mapped), rgb, viewpoint)
 
 
-def _read_pcd(file: BinaryIO) -> CloudData:
-    rows, viewpoint = pcd.read(file)
-    rgb = None
-    if name := next((name for name in ("rgb", "rgba") if _has(rows, [name])), None):
+def of_pcd(file: pcd.PcdFile) -> CloudData:
+    rows, viewpoint, rgb = file.rows, file.viewpoint, None
+    if name := packed_color_name(rows):
         if rows.dtype[name].itemsize != 4:
             raise InputError(f"its field {name} must have 4 bytes")
         bgra = np.ascontiguousarray(rows[name]).view(np.uint8).reshape(-1, 4)
@@ -75,11 +87,19 @@ def _read_pcd(file: BinaryIO) -> CloudData:
     return CloudData(_positions(rows), rgb, viewpoint)
 
 
-def _has(rows: np.ndarray, names: list[str]) -> bool:
+def color_names(rows: np.ndarray) -> list[str]:
+    return next((names for names in _PLY_COLORS if has(rows, names)), [])
+
+
+def packed_color_name(rows: np.ndarray) -> str:
+    return next((name for name in ("rgb", "rgba") if has(rows, [name])), "")
+
+
+def has(rows: np.ndarray, names: list[str]) -> bool:
     return set(names) <= set(rows.dtype.names or ())
 
 
-def _columns(rows: np.ndarray, names: list[str], mapped: bool = False) -> np.ndarray:
+def columns_of(rows: np.ndarray, names: list[str], mapped: bool = False) -> np.ndarray:
     if not mapped:
         values = np.stack([rows[name] for name in names], 1)
         return values.astype(values.dtype.newbyteorder("="), copy=False)
@@ -89,9 +109,9 @@ def _columns(rows: np.ndarray, names: list[str], mapped: bool = False) -> np.nda
 
 
 def _positions(rows: np.ndarray, mapped: bool = False) -> np.ndarray:
-    if not _has(rows, ["x", "y", "z"]):
+    if not has(rows, ["x", "y", "z"]):
         raise InputError("its points lack x, y or z")
-    xyz = _columns(rows, ["x", "y", "z"], mapped)
+    xyz = columns_of(rows, ["x", "y", "z"], mapped)
     return xyz if xyz.dtype.kind == "f" else xyz.astype(np.float64)
 
 

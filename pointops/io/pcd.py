@@ -1,7 +1,7 @@
 """PCL's PCD files, as NumPy records."""
 
 import re
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,13 @@ _LZF_RATIO = 90  # its longest run takes 3 bytes for 264
 _DAMAGED = "damaged PCD header"
 
 
-def read(file: BinaryIO) -> tuple[np.ndarray, np.ndarray]:
-    """The points and the viewpoint. A field `rgb` or `rgba` has B, G, R, A in its bytes."""
+class PcdFile(NamedTuple):
+    rows: np.ndarray  # a field `rgb` or `rgba` has B, G, R, A in its bytes
+    viewpoint: np.ndarray
+    header: bytes  # without its last line, which names the encoding
+
+
+def read(file: BinaryIO) -> PcdFile:
     start = file.read(records.LONGEST_HEADER)
     last_line = re.search(rb"(?m)^DATA[ \t]+\w.*\n", start)
     if not last_line:
@@ -43,7 +48,7 @@ def read(file: BinaryIO) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(f"{_DAMAGED}: its DATA is not ascii, binary or binary_compressed")
     if len(rows) != count:
         raise InputError(f"cut short or damaged: it does not have its {count:,} points")
-    return rows, np.array([x, y, z])
+    return PcdFile(rows, np.array([x, y, z]), start[: last_line.start()])
 
 
 def _record_type(header: dict[str, list[str]]) -> np.dtype:

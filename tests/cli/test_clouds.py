@@ -73,7 +73,7 @@ def test_a_huge_cloud_stays_on_the_disk_and_gives_the_same_files(files, monkeypa
         (waiting, "LARGE_CHUNK"),
     ):
         monkeypatch.setattr(module, size, 100)
-    assert not inputs.read_cloud(Path(source[:8]), None, 6).xyz.flags.writeable
+    assert not inputs.read_scan(Path(source[:8]), None, 6).xyz.flags.writeable
     assert (
         exit_of(f"decompose {source} --out huge") == exit_of(f"normals {source} --out n.ply") == 0
     )

@@ -6,19 +6,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pointops.models.base.cells import SHIFT, Cells, Shifts, interpolate
-from pointops.models.base.chunks import Stream
+from pointops.models.base.cells import SHIFT, Cells, Shifts, interpolate, offsets_of
+from pointops.models.base.chunks import Chunk, Stream
 from pointops.models.base.planes import has_position, planes_of_image, transposed, unit_planes
 from pointops.models.base.resizing import bounding_box, stretched, working_size
+from pointops.models.base.tallies import finest_tally
 from pointops.models.base.validation import Validated, within
-from pointops.models.networks.base import SHADING_LEVEL, Prediction
+from pointops.models.networks.base import SHADING_LEVEL, Prediction, Reader, Rows
 from pointops.models.networks.cellular import CellNetwork, Context
 from pointops.models.networks.surface.lattice import PixelLattice
 from pointops.models.networks.surface.rules import RULE, split_by
+from pointops.models.networks.surface.tiles import scan_fields
 from pointops.models.networks.surface.unet import UNet
 from pointops.models.networks.surface.voxels import VoxelLattice, as_rows
 
 MULTIPLE = 8  # of the sides of a frame's grid, for four levels
+_MOST_CARRIERS = 8_000_000  # beyond that, they and the cells double in size
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,23 @@ class SurfaceNet(CellNetwork):
         with torch.autocast(cells.rows.device.type, enabled=False):
             lattice = VoxelLattice(cells, len(self.configuration.widths))
         return Context(cells, as_rows(torch.cat(self.cells(lattice), 1)))
+
+    def scan_cell_size(self) -> float:
+        return self.configuration.cell_size
+
+    def survey_scan(self, stream: Stream, rows: Rows, scratch: Tensor) -> Reader:
+        parts = (self.described(*rows(x)) for x in stream.chunks("Surveying", Chunk.MEDIUM))
+        size = self.configuration.cell_size
+        tally = finest_tally(parts, size / 2, _MOST_CARRIERS, stream).in_order()
+        means = tally.means().float()
+        carriers = Cells(means, offsets_of(means), tally.size)
+
+        def run(cells: Cells) -> Tensor:
+            return self.context_of([cells._replace(rows=cells.rows.to(self.dtype))]).features
+
+        fields = scan_fields(carriers, 2 * tally.size, self.preparation.brightness, run, stream)
+        context = Context(carriers._replace(rows=means.to(self.dtype)), fields.to(self.dtype))
+        return self._reader(context, torch.tensor([0, stream.count], device=stream.device))
 
     def read(
         self, context: Context, points: Tensor, normals: Tensor, offsets: Tensor

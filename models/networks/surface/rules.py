@@ -35,9 +35,13 @@ def rules_through(albedo: Tensor, slopes: Tensor, look: Tensor) -> Tensor:
     return torch.cat([_added(albedo, slopes, -look), slopes], 1)
 
 
-def albedo_by(rules: Tensor, color: Tensor) -> Tensor:
+def look_by(rules: Tensor, look: Tensor) -> Tensor:
     offset, slopes = rules.split([LOOK, RULE - LOOK], 1)
-    return color_of(_added(offset, slopes, look_of(color)))
+    return _added(offset, slopes, look)
+
+
+def albedo_by(rules: Tensor, color: Tensor) -> Tensor:
+    return color_of(look_by(rules, look_of(color)))
 
 
 def split_by(rules: Tensor, color: Tensor) -> tuple[Tensor, Tensor]:

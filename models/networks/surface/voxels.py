@@ -14,7 +14,6 @@ from pointops.models.base.cells import (
     SHIFT,
     Blend,
     Cells,
-    blend_at,
     cell_means,
     nearest_cells,
     nudged,
@@ -22,6 +21,9 @@ from pointops.models.base.cells import (
 
 _CANDIDATES = 12  # the cell, its ring, and a few more where a surface cuts voxels obliquely
 _SIDE_BY_SIDE = slice(1, 5)  # the candidates whose distance is the spacing
+# Cells that one of another level reads. With fewer, it shows where the voxels happen to fall.
+_CHILDREN, _PARENTS = 14, 6
+_FARTHEST = 4  # in cells
 # Right and down, in spacings. On a regular grid the nudges decide between equal distances.
 _TAP_PLACES = [(x + 0.013, y + 0.008) for y in (-1, 0, 1) for x in (-1, 0, 1)]
 _TOWARD_THE_VIEWER = 0.3  # where a surface is level, this decides which way is down
@@ -44,8 +46,8 @@ class VoxelLattice:
         self._to_finer: list[Blend] = []
         for _ in range(levels - 1):
             [above] = cell_means(cells.rows, cells.offsets, 2 * cells.size, [SHIFT])
-            self._to_coarser.append(blend_at(cells, above.rows, above.offsets))
-            self._to_finer.append(blend_at(above, cells.rows, cells.offsets))
+            self._to_coarser.append(_smooth_blend(cells, above, _CHILDREN))
+            self._to_finer.append(_smooth_blend(above, cells, _PARENTS))
             self._levels.append(_level(cells := above))
 
     def around(self, level: int, values: Tensor, layer: nn.Linear) -> Tensor:
@@ -68,6 +70,14 @@ def as_planes(rows: Tensor) -> Tensor:
 
 def as_rows(planes: Tensor) -> Tensor:
     return planes.permute(0, 2, 3, 1).flatten(0, 2).contiguous()
+
+
+def _smooth_blend(cells: Cells, readers: Cells, count: int) -> Blend:
+    distances, indices = nearest_cells(cells, count + 1, readers.rows.detach(), readers.offsets)
+    distances = distances.clamp(1e-12, _FARTHEST * cells.size)
+    weights = (1 - (distances[:, :-1] / distances[:, -1:]).square()).square()
+    weights[:, 0] += 1e-8
+    return Blend(indices[:, :-1].clamp(min=0), weights / weights.sum(1, keepdim=True))
 
 
 def _level(cells: Cells) -> _Level:

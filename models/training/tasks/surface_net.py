@@ -27,7 +27,7 @@ from pointops.models.training.tasks.photos import PhotoRecipe, PhotoTask
 _PROPORTIONS = (3, 4)
 _PIXELS = 2  # along a cell's side
 _SHIFT = (3, 5)  # pixels between the photos of a pair, so that their cells fall differently
-_SCANS = 0.6  # the share of clouds that are fused from views
+_SCANS = 0.75  # the share of clouds that are fused from views
 _STRIDES = (1, 1, 1, 3, 11)  # some clouds are sparser than the cells
 _SCENE_IN_SHADER = 0.04
 _SHADER_STEP = 8  # between the pixels that the shader learns from
