@@ -30,6 +30,7 @@ _LIBRARY = re.compile(rb"\n[ \t]*mtllib[ \t]+([^\n]*)")
 _VERTEX = re.compile(rb"(\n[ \t]*v(?:[ \t]+[^\s#]+){3})((?:[ \t]+[^\s#]+){3})?")
 _STATEMENT = re.compile(rb"\n[ \t]*(v[tn]?|f|usemtl)[ \t]+([^\n#]*)")
 _DAMAGED = "damaged: it has lines that are not the numbers that they should be"
+_LINES = 1 << 15  # of faces, that are parsed at a time
 _KINDS = (b"v", b"vt", b"vn")
 
 
@@ -128,18 +129,25 @@ def _statements(text: bytes) -> tuple[dict[bytes, list[bytes]], list[_Faces]]:
 
 def _corners(lines: list[bytes], known: list[tuple[int, ...]]) -> np.ndarray:
     sizes = np.fromiter(map(len, map(bytes.split, lines)), np.int64, len(lines))
-    corners = b" ".join(lines).replace(b"//", b"/0/").split()
-    slashes = np.fromiter((corner.count(b"/") for corner in corners), np.int8, len(corners))
-    if len(corners) and slashes.min() != slashes.max():
-        corners = [b"/".join([*corner.split(b"/"), b"0", b"0"][:3]) for corner in corners]
-    indices = np.zeros((len(corners), 3), np.int64)
-    if len(corners):
-        with declined_as(_DAMAGED):
-            table = np.loadtxt(corners, np.int64, delimiter="/", comments=None, ndmin=2)
-            indices[:, : table.shape[1]] = table
+    indices = np.concatenate(
+        [_indices(lines[i : i + _LINES]) for i in range(0, len(lines), _LINES)]
+    )
     if (indices < 0).any():
         indices = np.where(indices < 0, indices + np.repeat(known, sizes, 0) + 1, indices)
     return triangles_of(sizes, indices - 1)
+
+
+def _indices(lines: list[bytes]) -> np.ndarray:
+    """A row for each corner, with 0 for what it lacks."""
+    corners = b" ".join(lines).replace(b"//", b"/0/").split()
+    if len({corner.count(b"/") for corner in corners}) > 1:
+        corners = [b"/".join([*corner.split(b"/"), b"0", b"0"][:3]) for corner in corners]
+    indices = np.zeros((len(corners), 3), np.int32)
+    if corners:
+        with declined_as(_DAMAGED):
+            table = np.loadtxt(corners, np.int32, delimiter="/", comments=None, ndmin=2)
+            indices[:, : table.shape[1]] = table
+    return indices
 
 
 def _table(lines: list[bytes], width: int) -> np.ndarray:

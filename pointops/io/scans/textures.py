@@ -53,30 +53,34 @@ class Texture:
     def points(self) -> Points:
         """It must be called once, before `baked`."""
         width, height = self._size
-        batches = [batch for x in self._uses for batch in rasterized(x, self._size)]
-        self._is_shown = np.zeros(width * height, bool)
-        for texels, _ in batches:
-            self._is_shown[texels] = True
-        for triangles in self._uses:
-            texels, rows = middles(triangles, self._size)
-            batches.append((texels[is_new := ~self._is_shown[texels]], rows[is_new]))
-            self._is_shown[texels] = True
-        self._uses.clear()
-        self._texels = np.concatenate([texels for texels, _ in batches])
-        xyz = np.concatenate([rows[:, :3] for _, rows in batches])
-        normals = np.concatenate([rows[:, 3:] for _, rows in batches], dtype=np.float32)
         self._small = cv2.resize(self._rgb, self._size, interpolation=cv2.INTER_AREA).reshape(-1, 3)
-        return Points(xyz, normals, self._linear(self._small.take(self._texels, 0)))
+        self._is_shown = np.zeros(width * height, bool)
+        batches = []
+
+        def add(texels: np.ndarray, rows: np.ndarray) -> None:
+            self._is_shown[texels] = True
+            linear = self._linear(self._small.take(texels, 0))
+            batches.append((texels, rows[:, :3].copy(), _halved(rows[:, 3:]), _halved(linear)))
+
+        for triangles in self._uses:
+            for batch in rasterized(triangles, self._size):
+                add(*batch)
+        while self._uses:
+            texels, rows = middles(self._uses.pop(), self._size)
+            is_new = ~self._is_shown[texels]
+            add(texels[is_new], rows[is_new])
+        self._texels, *columns = map(np.concatenate, zip(*batches, strict=True))
+        return Points(*columns)
 
     def baked(self, paint: Paint) -> bytes:
         """The image file."""
         height, width = self._rgb.shape[:2]
-        changes = self._changes(paint).take(self._nearest, 0)
-        if self._size != (width, height):
-            changes = cv2.resize(changes, (width, height), interpolation=cv2.INTER_LINEAR)
+        changes, is_resized = self._changes(paint), self._size != (width, height)
+        if is_resized:
+            changes = cv2.resize(changes.take(self._nearest, 0), (width, height))
         image, rows = np.empty_like(self._rgb), _BAND // width + 1
         for band in (slice(top, top + rows) for top in range(0, height, rows)):
-            linear = changes[band]
+            linear = changes[band] if is_resized else changes.take(self._nearest[band], 0)
             if not paint.is_light:
                 linear = linear * (self._linear(self._padded(band)) + _DARK) - _DARK
             image[band] = levels_of(linear, self._is_srgb, self._full)
@@ -87,16 +91,17 @@ class Texture:
 
     def _changes(self, paint: Paint) -> np.ndarray:
         """For each texel that is shown, in order, a factor on its colour, or else the light."""
-        ranks = torch.from_numpy((self._is_shown.cumsum(dtype=np.int32) - 1)[self._texels])
-        uses = ranks.bincount()
-        sums = torch.zeros((len(uses), 3))
+        ranks = self._nearest.reshape(-1)
+        sums, uses = torch.zeros((len(self._shown_colors), 3)), torch.zeros(len(self._shown_colors))
         for part in parts_of(paint.linear):
             values = paint.linear[part] / np.float32(paint.white)
             if not paint.is_light:
                 values = (values + _DARK) / (
                     self._linear(self._small.take(self._texels[part], 0)) + _DARK
                 )
-            sums.index_add_(0, ranks[part].long(), torch.from_numpy(values))
+            own = torch.from_numpy(ranks.take(self._texels[part])).long()
+            sums.index_add_(0, own, torch.from_numpy(values))
+            uses.index_add_(0, own, torch.ones(len(own)))
         return sums.div_(uses[:, None]).numpy()
 
     @cached_property
@@ -106,7 +111,7 @@ class Texture:
         _, labels = cv2.distanceTransformWithLabels(
             is_hidden, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
         )
-        return np.maximum(labels, 1) - 1
+        return np.subtract(labels, 1, out=labels)
 
     @cached_property
     def _shown_colors(self) -> np.ndarray:
@@ -123,12 +128,18 @@ class Texture:
         return cv2.copyTo(nearest, is_background.view(np.uint8), own.copy())
 
     def _linear(self, stored: np.ndarray) -> np.ndarray:
-        return self._table.take(stored)
+        is_quick = stored.dtype == np.uint8 and stored.size > 0
+        return cv2.LUT(stored, self._table) if is_quick else self._table.take(stored)
 
     @cached_property
     def _table(self) -> np.ndarray:
         levels = torch.arange(self._full + 1) / self._full
         return (decode_srgb(levels) if self._is_srgb else levels).numpy()
+
+
+def _halved(values: np.ndarray) -> np.ndarray:
+    """As float16, which is enough for normals and colours. NumPy's conversion is slow."""
+    return torch.from_numpy(values).half().contiguous().numpy()
 
 
 def _usable(triangles: Triangles) -> Triangles:
