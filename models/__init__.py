@@ -7,16 +7,14 @@ from pointops.models.networks.local.network import PoIntNetLocal
 from pointops.models.networks.point_net.network import PoIntNet
 from pointops.models.networks.surface.network import SurfaceNet
 from pointops.models.networks.tlpnet.network import TLPNet
-from pointops.models.pipeline.decomposition import (
-    Decomposition,
-    decompose,
-    decompose_cloud,
-    prepare,
-)
+from pointops.models.pipeline.decomposition import decompose, decompose_cloud, prepare
 from pointops.models.pipeline.relighting import relight
+from pointops.models.pipeline.result import Decomposition
+from pointops.models.pipeline.streaming import FrameStream
 
 __all__ = [
     "Decomposition",
+    "FrameStream",
     "PoIntNet",
     "PoIntNetLocal",
     "Prediction",

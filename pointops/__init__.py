@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pointops import nn
 from pointops.backend import use_reference
-from pointops.camera import scale_intrinsics
+from pointops.camera import check_intrinsics, scale_intrinsics
 from pointops.color import decode_srgb, encode_srgb
 from pointops.depth import is_measured
 from pointops.errors import InputError
@@ -27,6 +27,7 @@ __all__ = [
     "Neighbors",
     "Voxels",
     "backproject",
+    "check_intrinsics",
     "decode_srgb",
     "encode_srgb",
     "estimate_normals",

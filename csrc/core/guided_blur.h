@@ -6,15 +6,16 @@
 namespace pointops {
 
 // The weight of a neighbour whose guide lies at this squared distance; 0 for NaN.
-POINTOPS_INLINE float affinity(float squared_distance, float strength) {
-  const float weight = strength / ((1 + squared_distance) * (1 + squared_distance));
-  return weight > 0 ? weight : 0;
+template <class V>
+POINTOPS_INLINE V affinity(V squared_distance, V strength) {
+  const V one(1.f), weight = strength / ((one + squared_distance) * (one + squared_distance));
+  return larger(weight, V(0.f));
 }
 
-POINTOPS_INLINE float blend(float before, float weight_before, float value, float after,
-                            float weight_after) {
-  return (value + weighted(before, weight_before) + weighted(after, weight_after)) /
-         (1 + weight_before + weight_after);
+template <class V>
+POINTOPS_INLINE V blend(V before, V weight_before, V value, V after, V weight_after) {
+  return (value + weighted(before, weight_before) + weighted(after, weight_after)) *
+         (V(1.f) / (V(1.f) + weight_before + weight_after));
 }
 
 }  // namespace pointops

@@ -114,7 +114,8 @@ void sum_votes(const Context& context, const Tensor& edge_words, const Tensor& e
   grid::for_each(context, edge_words.size(0), [=] POINTOPS_LAMBDA(int64_t i) {
     if (votes[i] == 0) return;
     const Word edge = edges[i];
-    for (Word slot = (edge * 0x9e3779b97f4a7c15 >> 16) % slots;; slot = slot ? slot - 1 : slots - 1) {
+    for (Word slot = (edge * 0x9e3779b97f4a7c15 >> 16) % slots;;
+         slot = slot ? slot - 1 : slots - 1) {
       Word held = grid::load_fresh(keys + slot);
       if (held == 0) held = grid::compare_and_swap(keys + slot, Word(0), edge);
       if (held != 0 && held != edge) continue;

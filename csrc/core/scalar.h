@@ -52,9 +52,9 @@ POINTOPS_INLINE bool is_finite(T value) {
 }
 
 // A value of weight 0 counts for nothing, even if it is NaN.
-POINTOPS_INLINE float weighted(float value, float weight) {
-  const float product = value * weight;
-  return weight > 0 ? product : 0;
+template <class V>
+POINTOPS_INLINE V weighted(V value, V weight) {
+  return select(weight > V(0.f), value * weight, V(0.f));
 }
 
 template <class To, class From>

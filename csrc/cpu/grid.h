@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "cpu/memory.h"
 #include "cpu/parallel.h"
 #include "kernel.h"
 
@@ -12,8 +13,15 @@
 namespace pointops::grid {
 
 template <class T>
-T* zeros(const Context& context, int64_t count) {
+T* scratch(const Context& context, int64_t count) {
   T* data = reinterpret_cast<T*>(context.allocate(count * sizeof(T)));
+  prefer_huge_pages(data, count * sizeof(T));
+  return data;
+}
+
+template <class T>
+T* zeros(const Context& context, int64_t count) {
+  T* data = scratch<T>(context, count);
   std::fill_n(data, count, T(0));
   return data;
 }

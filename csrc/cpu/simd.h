@@ -159,6 +159,8 @@ POINTOPS_INLINE Vec<float> load_first(const float* address, int count) {
   if (count >= Vec<float>::kLanes) return Vec<float>::load(address);
 #ifdef __AVX512F__
   return _mm512_maskz_loadu_ps(__mmask16((1 << larger(count, 0)) - 1), address);
+#elif defined(__AVX2__)
+  return _mm256_maskload_ps(address, __m256i(IntVec<float>::Raw{0, 1, 2, 3, 4, 5, 6, 7} < count));
 #else
   Vec<float> values(0.f);
   for (int lane = 0; lane < count; ++lane) values.raw[lane] = address[lane];
@@ -168,33 +170,46 @@ POINTOPS_INLINE Vec<float> load_first(const float* address, int count) {
 
 POINTOPS_INLINE void store_first(Vec<float> values, float* address, int count) {
   if (count >= values.kLanes) return values.store(address);
+#ifdef __AVX512F__
+  _mm512_mask_storeu_ps(address, __mmask16((1 << larger(count, 0)) - 1), values.raw);
+#else
   for (int lane = 0; lane < count; ++lane) address[lane] = values[lane];
+#endif
+}
+
+// Lane i of the result is lane Source::of(i) of a and b together.
+template <class Source, int... Lane>
+POINTOPS_INLINE Vec<float> shuffled(Vec<float> a, Vec<float> b,
+                                    std::integer_sequence<int, Lane...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a.raw, b.raw, Source::of(Lane)...);
+#else
+  return __builtin_shuffle(a.raw, b.raw, IntVec<float>::Raw{Source::of(Lane)...});
+#endif
+}
+
+template <class Source>
+POINTOPS_INLINE Vec<float> shuffled(Vec<float> a, Vec<float> b) {
+  return shuffled<Source>(a, b, std::make_integer_sequence<int, Vec<float>::kLanes>());
 }
 
 // The lanes of the lower (Half = 0) or upper halves of a and b, alternately.
-template <int Half, int... Lane>
-POINTOPS_INLINE Vec<float> interleave(Vec<float> a, Vec<float> b,
-                                      std::integer_sequence<int, Lane...>) {
-  constexpr int kLanes = sizeof...(Lane);
-#ifdef __clang__
-  return __builtin_shufflevector(a.raw, b.raw, ((Half * kLanes + Lane) / 2 + Lane % 2 * kLanes)...);
-#else
-  return __builtin_shuffle(a.raw, b.raw,
-                           IntVec<float>::Raw{((Half * kLanes + Lane) / 2 + Lane % 2 * kLanes)...});
-#endif
-}
+template <int Half>
+struct Interleaved {
+  static constexpr int kLanes = Vec<float>::kLanes;
+  static constexpr int of(int lane) { return (Half * kLanes + lane) / 2 + lane % 2 * kLanes; }
+};
 
 // A square of lanes: log2(lanes) perfect shuffles swap its rows and columns.
 POINTOPS_INLINE void transpose(Vec<float> (&square)[Vec<float>::kLanes]) {
   constexpr int kLanes = Vec<float>::kLanes;
-  constexpr auto kAll = std::make_integer_sequence<int, kLanes>();
   POINTOPS_UNROLL
   for (int round = 0; round < __builtin_ctz(kLanes); ++round) {
     Vec<float> next[kLanes];
     POINTOPS_UNROLL
     for (int i = 0; i < kLanes / 2; ++i) {
-      next[2 * i] = interleave<0>(square[i], square[i + kLanes / 2], kAll);
-      next[2 * i + 1] = interleave<1>(square[i], square[i + kLanes / 2], kAll);
+      next[2 * i] = shuffled<Interleaved<0>>(square[i], square[i + kLanes / 2]);
+      next[2 * i + 1] = shuffled<Interleaved<1>>(square[i], square[i + kLanes / 2]);
     }
     POINTOPS_UNROLL
     for (int i = 0; i < kLanes; ++i) square[i] = next[i];

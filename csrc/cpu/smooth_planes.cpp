@@ -10,10 +10,9 @@ namespace pointops {
 // All are float32. image, result (B, H, W); tolerance (B).
 void smooth_planes(const Context& context, const Tensor& image, const Tensor& tolerance,
                    const std::vector<int64_t>& steps, const Tensor& result) {
-  const int64_t pixels = image.size(1) * image.size(2);
-  const auto relax = [&](const PixelRun run, const float* source, float* target) {
-    const float* in = source + run.frame * pixels + run.pixel;
-    float* __restrict out = target + run.frame * pixels + run.pixel;
+  const auto relax = [&](const PixelRun run, Channels<const float> source, Channels<float> target) {
+    const float* in = source.first;
+    float* __restrict out = target.first;
     const float limit = run.before && run.after ? tolerance.as<float>()[run.frame] : 0;
     for (int i = 0; i < run.count; ++i) {
       out[i] = relax_toward_line(in[i + run.before], in[i], in[i + run.after], limit);

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pointops.models.base.buffers import new_tensor
+
 Item = TypeVar("Item")
 Progress = Callable[[str, float], None]  # gets a pass's name, and the share of it that is done
 SMALL_CHUNK = 30_000  # keeps torch's element-wise steps in cache; a power of two would alias
@@ -84,8 +86,8 @@ class Stream:
     def new_layer(self, dtype: torch.dtype, *row: int) -> Tensor:
         """An uninitialised value for each row: on the device, or in a file that has no name."""
         if self.spill_to is None or self.count == 0:
-            device = self.device if self.spill_to is None else None
-            return torch.empty((self.count, *row), dtype=dtype, device=device)
+            device = self.device if self.spill_to is None else torch.device("cpu")
+            return new_tensor((self.count, *row), dtype, device)
         if not os.path.isdir(self.spill_to):
             raise NotADirectoryError(f"spill_to must be a folder, got {self.spill_to}")
         with tempfile.TemporaryFile(dir=self.spill_to) as file:

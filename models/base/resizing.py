@@ -59,7 +59,10 @@ def stretched(planes: Tensor, shape: Sequence[int], tile: tuple[slice, slice]) -
         for count, length, part in zip(planes.shape[2:], shape, tile, strict=True)
     )
     # Picking columns is slow, so it comes first, on the few rows that the tile needs.
-    top, bottom = int(rows[0]), int(rows[-1]) + 2
+    on_host = (
+        rows if rows.is_cpu else _places(planes.shape[2], shape[0], tile[0], torch.device("cpu"))
+    )
+    top, bottom = int(on_host[0]), int(on_host[-1]) + 2
     return _between(_between(planes[:, :, top:bottom], 3, columns), 2, rows - top)
 
 

@@ -20,7 +20,7 @@ from pointops.models.cli.encoding import encode_array, encode_colors
 from pointops.models.display import pictures
 from pointops.models.networks.base import Network
 from pointops.models.networks.registry import SHIPPED
-from pointops.models.pipeline.decomposition import Decomposition
+from pointops.models.pipeline.result import Decomposition
 
 
 class Format(StrEnum):

@@ -9,7 +9,7 @@ import torch
 
 from pointops import encode_srgb
 from pointops.models.base.color import linear_array
-from pointops.models.pipeline.decomposition import Decomposition
+from pointops.models.pipeline.result import Decomposition
 
 _LABEL_HEIGHT = 34
 _GAP = 4

@@ -11,8 +11,8 @@ from pointops import decode_srgb
 from pointops.models.display import pictures
 from pointops.models.display.server import HOST, start_server
 from pointops.models.networks.base import Network
-from pointops.models.pipeline.decomposition import Decomposition
 from pointops.models.pipeline.relighting import relight
+from pointops.models.pipeline.result import Decomposition
 
 _MOST_POINTS = 320_000  # each move of the light sends their colours again
 _RELIT = "relit"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pointops import InputError, is_measured
+from pointops import InputError, check_intrinsics, is_measured
 from pointops.models.base.arguments import (
     as_tensor,
 )
@@ -43,6 +43,9 @@ def as_frame(
     height, width = rgb.shape[:2]
     depth = as_plane(depth, "depth", height, width)
     intrinsics = default_intrinsics(height, width) if intrinsics is None else as_tensor(intrinsics)
+    if intrinsics.shape != (3, 3):
+        raise InputError(f"intrinsics must be one 3x3 matrix, got {tuple(intrinsics.shape)}")
+    check_intrinsics(intrinsics)
     if depth.is_floating_point():
         depth = depth.float()
     elif depth.dtype != torch.uint16:

@@ -17,13 +17,12 @@ from pointops.models.base.arguments import (
 class Photo(NamedTuple):
     rgb: Tensor  # (H, W, 3), as stored
     is_srgb: bool
-    mask: Tensor  # (H, W) bool
+    mask: Tensor | None  # (H, W) bool
 
 
 def as_photo(rgb: Any, color_space: str | None, mask: Any, device: torch.device) -> Photo:
     rgb, mask = checked_image(rgb, color_space, mask)
-    mask = torch.ones(rgb.shape[:2], dtype=torch.bool, device=device) if mask is None else mask
-    return Photo(rgb.to(device), color_space != "linear", mask.to(device))
+    return Photo(rgb.to(device), color_space != "linear", None if mask is None else mask.to(device))
 
 
 def checked_image(rgb: Any, color_space: str | None, mask: Any) -> tuple[Tensor, Tensor | None]:

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from pointops import InputError
-from pointops.models.base.chunks import Chunk, Stream
+from pointops.models.base.buffers import Buffers
+from pointops.models.base.chunks import Chunk, Progress, Stream
 from pointops.models.base.devices import fastest_precision
 from pointops.models.base.validation import Validated
-from pointops.models.inputs.frame import NEEDS_DEPTH
+from pointops.models.inputs.frame import NEEDS_DEPTH, DepthFrame
 from pointops.models.inputs.preparation import Preparation
 from pointops.nn import Freezable
 
@@ -26,6 +27,19 @@ class Prediction(NamedTuple):
     light: Tensor
 
 
+class FrameLayers(NamedTuple):
+    """The fields of a frame's `Decomposition`."""
+
+    albedo: Tensor
+    shading: Tensor
+    normals: Tensor
+    light: Tensor
+    valid: Tensor
+    points: Tensor
+
+
+# The tensor is an `albedo_scale`, as for `finish`.
+FrameKernels = Callable[[DepthFrame, Buffers, Tensor | None, Progress], FrameLayers]
 Rows = Callable[[slice], tuple[Tensor, Tensor]]  # a chunk's points and normals
 Reader = Callable[[slice, Tensor, Tensor], Prediction]  # from a chunk and those two
 
@@ -50,6 +64,10 @@ class Network(Freezable):
     @property
     def dtype(self) -> torch.dtype:
         return next(self.parameters()).dtype
+
+    def never_waits(self, has_mask: bool) -> bool:
+        """Whether a photo or frame on a GPU needs no value on the host, as a graph requires."""
+        return False
 
     def split_image(self, color: Tensor, mask: Tensor, shading: Tensor) -> None:
         """Turns exposed (H, W, 3) `color`, black outside `mask`, into albedo; fills `shading`."""
@@ -83,6 +101,10 @@ class PointNetwork(Network):
     def precision(self, data: Tensor) -> AbstractContextManager:
         """In which it runs on the device of `data`."""
         return fastest_precision(data)
+
+    def frame_kernels(self) -> FrameKernels | None:
+        """What takes a frame all the way, with its preparation, if the network has that."""
+        return None
 
     def split_frame(self, points: Tensor, normals: Tensor, stream: Stream) -> Prediction:
         """For (H, W, ...) inputs. Unless a network has a use for their grid, they are a cloud."""

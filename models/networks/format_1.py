@@ -29,4 +29,6 @@ def migrated(description: dict[str, Any], tensors: dict[str, Tensor]) -> dict[st
     configuration = configurations.get(description["architecture"])
     if isinstance(preparation := description.get("preparation"), dict):
         preparation.pop("depth_range", None)  # the limit of a clamp that no longer exists
+        if description["architecture"] != "tlpnet":
+            preparation["slope_step"] = 0.0
     return description | {"format_version": 2, "configuration": configuration}

@@ -11,6 +11,7 @@ from pointops.models.inputs.exposure import Meter
 
 _ALBEDO_LEVEL = 0.4  # no image tells albedo's own scale, so every result gets this mean
 _ALBEDO_LIMIT = 10 * _ALBEDO_LEVEL  # what is brighter is a light or its reflection
+_BLACK = 1e20  # the gain of a frame that says nothing of a scale
 
 
 def finish(
@@ -21,12 +22,18 @@ def finish(
     sampled: Callable[[Tensor], Tensor],
     given_color: Callable[[slice], Tensor],
     on_backdrop: Tensor | None = None,
+    albedo_scale: Tensor | None = None,
 ) -> None:
     """In place. `sampled` gives a layer at the meter's rows, and `given_color` a chunk's input.
 
     Highlights that the network saw clipped go to the shading. A backdrop gets an even shading.
+    `albedo_scale` carries albedo's factor from frame to frame: it is used if positive, else set.
     """
-    albedo *= (_ALBEDO_LEVEL / brightness(sampled(albedo))).to(albedo.device)
+    scale = _ALBEDO_LEVEL / brightness(sampled(albedo))
+    if albedo_scale is not None:
+        scale = albedo_scale.where(albedo_scale > 0, scale)
+        albedo_scale.copy_(scale.where(meter.gain < _BLACK, albedo_scale))
+    albedo *= scale.to(albedo.device)
     product = (sampled(albedo) * sampled(shading.clamp_(min=0))).sum()
     shading *= (meter.total / product.clamp(min=1e-30)).to(shading.device)
     has_clipped = may_hold(meter.has_clipped)

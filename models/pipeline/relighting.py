@@ -12,7 +12,7 @@ from pointops.models.base.devices import fastest_precision
 from pointops.models.base.statistics import brightness, sample_lit_rows
 from pointops.models.networks.base import SHADING_LEVEL
 from pointops.models.networks.choice import ModelChoice, choose_network
-from pointops.models.pipeline.decomposition import Decomposition
+from pointops.models.pipeline.result import Decomposition
 
 _PRIOR = 0.01  # the variance of expected shading from which a scene can speak for itself
 _DEEPEST_SHADE = 0.25  # of what the shader gives

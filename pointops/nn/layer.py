@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from pointops.arguments import Batch
 from pointops.clouds import for_each_row
 
-_Module = TypeVar("_Module", bound=nn.Module)
+_Module = TypeVar("_Module", bound="Freezable")
 
 
 class Layer(nn.Module):
@@ -65,10 +65,13 @@ class Layer(nn.Module):
 class Freezable(nn.Module):
     """A module that is built from `pointops.nn` layers, or others with a `fold_in_place`."""
 
+    is_frozen = False
+
     def frozen(self: _Module) -> _Module:
         """A snapshot for inference, with its norms folded once instead of on every call."""
         snapshot = copy.deepcopy(self).eval().requires_grad_(False)
         for layer in list(snapshot.modules()):
             if callable(fold := getattr(layer, "fold_in_place", None)):
                 fold()
+        snapshot.is_frozen = True
         return snapshot

@@ -28,6 +28,8 @@ _FLOATS_ONLY = {
 _WIDE_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
 _FOR_WIDE_UNSIGNED = {aten.copy_, aten.fill_, aten.zero_, aten.cat, aten.eq, aten.ne}
 _FOR_WIDE_UNSIGNED |= {aten._local_scalar_dense}
+_FRAME_KERNELS = {"survey_frame", "measure_roughness", "find_normals", "weigh_normals"}
+_FRAME_KERNELS |= {"gather_cells", "read_rules"}
 _NEEDS_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
@@ -84,10 +86,11 @@ def _check_types(call):
 
 
 def check_pointers(kernel, arguments):
-    """A pointops kernel may be given one camera on the host, which it passes by value."""
+    """A pointops kernel may be given a camera and settings on the host, and pass them by value."""
     for position, tensor in enumerate(tensors_in(arguments)):
         is_camera = kernel in ("backproject", "rgbd_to_cloud") and position == 1
-        if tensor.is_cpu and not (is_camera and len(tensor) == 1):
+        is_of_a_frame = kernel in _FRAME_KERNELS and tensor.shape in ((3, 3), (10,))
+        if tensor.is_cpu and not (is_camera and len(tensor) == 1) and not is_of_a_frame:
             raise RuntimeError(f"CUDA error: an illegal memory access; {kernel} got host memory")
 
 

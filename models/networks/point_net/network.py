@@ -71,6 +71,9 @@ class PoIntNet(PointNetwork):
         normals = normals if mask is None else normals.where(mask[..., None], 0)
         return torch.cat([(light * normals).sum(-1, keepdim=True)] * 3, -1)
 
+    def never_waits(self, has_mask: bool) -> bool:
+        return True
+
     def survey_stream(self, stream: Stream, rows: Rows, scratch: Tensor) -> Reader:
         """Each sub-net takes two passes to pool. The shader's need the light, which is kept."""
         if stream.is_whole:

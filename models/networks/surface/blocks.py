@@ -1,5 +1,7 @@
 """Residual blocks. They have no batch norm, so frames and clouds need not share statistics."""
 
+from typing import Any, cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -10,6 +12,11 @@ from pointops.models.networks.surface.lattice import TAPS, Lattice
 HEAD_WIDTH = 32
 _MOST_KEYS = 4096  # keeps attention linear in large clouds
 _SWATCHES = 32
+
+
+def affine(*layers: Any) -> Tensor:
+    """Linear layers side by side, as an (inputs + 1, outputs) matrix whose last row is the bias."""
+    return torch.cat([torch.cat([layer.weight.T, layer.bias[None]]) for layer in layers], 1)
 
 
 class PerCell(nn.Linear):
@@ -23,6 +30,9 @@ class Blocks(nn.ModuleList):
             x = block(x, lattice, level)
         return x
 
+    def layers(self) -> list[Tensor]:
+        return [layer for block in self for layer in cast(Local | _Distant, block).layers()]
+
 
 class Local(nn.Module):
     """Compares each cell with the eight around it."""
@@ -33,6 +43,9 @@ class Local(nn.Module):
 
     def forward(self, x: Tensor, lattice: Lattice, level: int) -> Tensor:
         return x + self.output(lattice.around(level, x, self.taps).relu_())
+
+    def layers(self) -> list[Tensor]:
+        return [affine(self.taps), affine(self.output)]
 
 
 class _Distant(nn.Module):
@@ -49,6 +62,12 @@ class _Distant(nn.Module):
             for cloud in lattice.clouds(level, x)
         ]
         return x + self.output(parts[0] if len(parts) == 1 else torch.cat(parts, 2))
+
+    def layers(self) -> list[Tensor]:
+        """The norm's weight and bias become part of the first."""
+        norm, linear = cast(tuple[nn.LayerNorm, nn.Linear], self.project)
+        bias = linear.bias + (linear.weight * norm.bias).sum(1)
+        return [torch.cat([(linear.weight * norm.weight).T, bias[None]]), affine(self.output)]
 
     def mixed(self, projected: Tensor) -> Tensor:
         """From and to (B, cells, C)."""

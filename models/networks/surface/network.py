@@ -1,26 +1,29 @@
 """surface-net, and how frames and clouds of any size reach its cells and read their rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from pointops import backend
 from pointops.models.base.cells import SHIFT, Cells, Shifts, interpolate, offsets_of
 from pointops.models.base.chunks import Chunk, Stream
 from pointops.models.base.planes import has_position, planes_of_image, transposed, unit_planes
-from pointops.models.base.resizing import bounding_box, stretched, working_size
+from pointops.models.base.resizing import bounding_box, stretched
 from pointops.models.base.tallies import finest_tally
 from pointops.models.base.validation import Validated, within
-from pointops.models.networks.base import SHADING_LEVEL, Prediction, Reader, Rows
+from pointops.models.networks.base import SHADING_LEVEL, FrameKernels, Prediction, Reader, Rows
 from pointops.models.networks.cellular import CellNetwork, Context
-from pointops.models.networks.surface.lattice import PixelLattice
+from pointops.models.networks.surface.fused_cells import run_on_cloud
+from pointops.models.networks.surface.fused_frame import decompose_frame
+from pointops.models.networks.surface.lattice import MULTIPLE, PixelLattice, grid_size
 from pointops.models.networks.surface.rules import RULE, split_by
 from pointops.models.networks.surface.tiles import scan_fields
 from pointops.models.networks.surface.unet import UNet
 from pointops.models.networks.surface.voxels import VoxelLattice, as_rows
 
-MULTIPLE = 8  # of the sides of a frame's grid, for four levels
 _MOST_CARRIERS = 8_000_000  # beyond that, they and the cells double in size
 
 
@@ -36,6 +39,7 @@ class SurfaceNet(CellNetwork):
     name = "surface-net"
     configuration_type = SurfaceConfiguration
     configuration: SurfaceConfiguration
+    preparation = replace(CellNetwork.preparation, slope_step=2 / 640)
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -54,6 +58,9 @@ class SurfaceNet(CellNetwork):
             return Context(cells, cells.rows.new_zeros((0, RULE + 3)))
         with torch.autocast(cells.rows.device.type, enabled=False):
             lattice = VoxelLattice(cells, len(self.configuration.widths))
+        is_trained = torch.is_grad_enabled() or self.training
+        if self._has_kernels() and len(cells.offsets) == 2 and not is_trained:
+            return Context(cells, run_on_cloud(self.cells, lattice))
         return Context(cells, as_rows(torch.cat(self.cells(lattice), 1)))
 
     def scan_cell_size(self) -> float:
@@ -82,6 +89,18 @@ class SurfaceNet(CellNetwork):
         found = _apply(fields[None], color.where(is_present, 0)[None])
         return Prediction(*(transposed(layer[0].where(is_present, 0)) for layer in found))
 
+    def frame_kernels(self) -> FrameKernels | None:
+        preparation = self.preparation
+        if not (self._has_kernels() and preparation.perspective and preparation.slope_step):
+            return None
+        return partial(decompose_frame, self.cells, preparation, self.configuration.side)
+
+    def never_waits(self, has_mask: bool) -> bool:
+        return self.frame_kernels() is not None
+
+    def _has_kernels(self) -> bool:
+        return self.dtype == torch.float32 and not backend.using_reference()
+
     def split_frame(self, points: Tensor, normals: Tensor, stream: Stream) -> Prediction:
         """The cells are a grid over the mask's box. Its pixels read them a tile at a time."""
         box = bounding_box(mask := has_position(points))
@@ -90,7 +109,7 @@ class SurfaceNet(CellNetwork):
         def planes(layer: Tensor, tile: tuple[slice, slice] = (slice(None),) * 2) -> Tensor:
             return planes_of_image(layer[tile].contiguous()).where(mask[tile], 0)[None]
 
-        size = working_size(mask.shape, self.configuration.side, MULTIPLE)
+        size = grid_size(mask.shape, self.configuration.side)
         with self.precision(points):
             parts = (planes(layer).to(self.dtype) for layer in (xyz, color, normals[box]))
             fields = torch.cat(self.cells(PixelLattice(parts, mask[None, None], size)), 1).float()

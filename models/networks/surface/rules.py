@@ -13,7 +13,7 @@ LOOK = 3
 RULE = LOOK * (1 + LOOK)  # an offset, and a slope for each part of the point's look
 _GREY = 0.4  # has a look of zero
 _DARK_PAINT = 0.08
-_LOG_LIMIT = 6
+_LOG_LIMIT = 12  # the greenness of a pure green comes close
 
 
 def look_of(color: Tensor) -> Tensor:
@@ -25,7 +25,7 @@ def look_of(color: Tensor) -> Tensor:
 
 def color_of(look: Tensor) -> Tensor:
     """It is positive, and so includes what `look_of` adds."""
-    log_grey, warmth, greenness = look.clamp(-2 * _LOG_LIMIT, _LOG_LIMIT).split(1, 1)
+    log_grey, warmth, greenness = look.clamp(-_LOG_LIMIT, _LOG_LIMIT).split(1, 1)
     shares = torch.cat([warmth, greenness, -warmth], 1).mul(0.5).exp()
     return shares * (3 * _GREY * log_grey.exp() / shares.sum(1, keepdim=True))
 

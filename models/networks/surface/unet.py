@@ -12,12 +12,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pointops.models.networks.surface import clues
-from pointops.models.networks.surface.blocks import Attention, Blocks, Local, Palette, PerCell
+from pointops.models.networks.surface.blocks import (
+    Attention,
+    Blocks,
+    Local,
+    Palette,
+    PerCell,
+    affine,
+)
 from pointops.models.networks.surface.lattice import TAPS, Lattice
 from pointops.models.networks.surface.rules import LOOK, rules_through
 
 _LIGHT_LEVEL = 2  # gives the light direction; attention starts here
 _MOST_KEPT = 1.2  # of a detail, since gloss and haze leave less contrast than the paint has
+_PADDING = 16  # of a packed layer's outputs
 _GUIDE = 8  # what a decoder knows of the albedo so far, and of the light
 
 
@@ -41,6 +49,30 @@ class UNet(nn.Module):
         self.decide = nn.ModuleList(PerCell(width, 2 * LOOK) for width in widths)
         self.light = PerCell(widths[_LIGHT_LEVEL], 3)
         self.slopes = PerCell(widths[0], LOOK * LOOK)
+        self.widths, self.blocks = list(widths), list(blocks)
+        self._packed: Tensor | None
+        self.register_buffer("_packed", None, persistent=False)
+
+    def fold_in_place(self) -> None:
+        self._packed = self.packed()
+
+    def packed(self) -> Tensor:
+        """The weights as csrc/core/cells/network.h takes them: in the order in which they run."""
+        if self._packed is not None:
+            return self._packed
+        layers: list[Tensor] = []
+        for level, blocks in enumerate(self.encode):
+            layers.append(affine(self.embed[level]))
+            if level > 0:
+                layers.append(affine(self.widen[level - 1]))
+            layers += cast(Blocks, blocks).layers()
+        for level, blocks in reversed(list(enumerate(self.decode))):
+            if level < len(self.narrow):
+                layers += map(affine, (self.narrow[level], self.guide[level]))
+            heads = {0: [self.slopes], _LIGHT_LEVEL: [self.light]}.get(level, [])
+            layers += [*cast(Blocks, blocks).layers(), affine(self.decide[level], *heads)]
+        padded = (F.pad(layer, (0, -layer.shape[1] % _PADDING)).flatten() for layer in layers)
+        return torch.cat(list(padded)).detach()
 
     def forward(self, lattice: Lattice) -> tuple[Tensor, Tensor]:
         with torch.autocast(lattice.means.device.type, enabled=False):

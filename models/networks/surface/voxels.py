@@ -41,27 +41,27 @@ class VoxelLattice:
         """Its rows are the means of xyz, colour and normal."""
         self.means, self.cell_size = as_planes(finest.rows), finest.size
         self.coverage = torch.ones_like(self.means[:, :1])
-        self._levels = [_level(cells := finest)]
-        self._to_coarser: list[Blend] = []
-        self._to_finer: list[Blend] = []
+        self.levels = [_level(cells := finest)]
+        self.to_coarser: list[Blend] = []
+        self.to_finer: list[Blend] = []
         for _ in range(levels - 1):
             [above] = cell_means(cells.rows, cells.offsets, 2 * cells.size, [SHIFT])
-            self._to_coarser.append(_smooth_blend(cells, above, _CHILDREN))
-            self._to_finer.append(_smooth_blend(above, cells, _PARENTS))
-            self._levels.append(_level(cells := above))
+            self.to_coarser.append(_smooth_blend(cells, above, _CHILDREN))
+            self.to_finer.append(_smooth_blend(above, cells, _PARENTS))
+            self.levels.append(_level(cells := above))
 
     def around(self, level: int, values: Tensor, layer: nn.Linear) -> Tensor:
-        taps = self._levels[level].taps
+        taps = self.levels[level].taps
         return as_planes(layer(F.embedding(taps, as_rows(values)).flatten(1)))
 
     def coarser(self, level: int, values: Tensor) -> Tensor:
-        return as_planes(self._to_coarser[level].of(as_rows(values)).to(values.dtype))
+        return as_planes(self.to_coarser[level].of(as_rows(values)).to(values.dtype))
 
     def finer(self, level: int, values: Tensor) -> Tensor:
-        return as_planes(self._to_finer[level].of(as_rows(values)).to(values.dtype))
+        return as_planes(self.to_finer[level].of(as_rows(values)).to(values.dtype))
 
     def clouds(self, level: int, values: Tensor) -> list[Tensor]:
-        return list(values.split(self._levels[level].counts, 2))
+        return list(values.split(self.levels[level].counts, 2))
 
 
 def as_planes(rows: Tensor) -> Tensor:

@@ -77,6 +77,10 @@ class TLPNet(Network):
         """LPSNet's shading from that quotient. Black pixels take no part."""
         return self.shading(planes, SHADING_LEVEL * ratio * (planes.sum(1, keepdim=True) > 0))
 
+    def never_waits(self, has_mask: bool) -> bool:
+        """A mask's box sets the working size."""
+        return not has_mask
+
     def split_image(self, color: Tensor, mask: Tensor, shading: Tensor) -> None:
         """Both networks see the image at their working size. TRNet's rules and LPSNet's correction
         are then stretched over the full image and applied to its own pixels, a tile at a time.

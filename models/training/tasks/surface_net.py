@@ -15,8 +15,8 @@ from pointops.models.data.example import Split
 from pointops.models.display import pictures
 from pointops.models.inputs.preparation import Preparation
 from pointops.models.networks.base import SHADING_LEVEL
-from pointops.models.networks.surface.lattice import PixelLattice
-from pointops.models.networks.surface.network import MULTIPLE, SurfaceNet
+from pointops.models.networks.surface.lattice import MULTIPLE, PixelLattice
+from pointops.models.networks.surface.network import SurfaceNet
 from pointops.models.networks.surface.rules import albedo_by
 from pointops.models.training import frames, losses, scenes
 from pointops.models.training.cache import Cache

@@ -15,7 +15,7 @@ from pointops.models.data.example import Split
 from pointops.models.display import pictures
 from pointops.models.inputs.preparation import Preparation
 from pointops.models.networks.base import SHADING_LEVEL
-from pointops.models.networks.cellular import CellNetwork
+from pointops.models.networks.surface.network import SurfaceNet
 from pointops.models.networks.tlpnet.network import MULTIPLE, ImagePreparation, TLPNet
 from pointops.models.networks.tlpnet.shading import MOST_LEVELS
 from pointops.models.training import images, losses, scenes
@@ -79,7 +79,7 @@ class TLPNetTask(PhotoTask):
 
     def geometry_settings(self) -> Preparation:
         """TLPNet reads no geometry. With these it shares the cache of "surface-net"."""
-        return CellNetwork.preparation
+        return SurfaceNet.preparation
 
     def cache_for(self, split: Split) -> Cache:
         preparation = self.model.preparation
