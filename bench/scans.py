@@ -37,7 +37,6 @@ def scan_errors(views: list[darkroom.View], model: str, seed: int) -> dict[str, 
         np.hstack([xyz, image.reshape(-1, 3)]),
         color_space="linear",
         normals=normals.reshape(-1, 3) @ _Z_UP,
-        viewpoint=np.nanmean(xyz, 0),
         model=model,
     )
 

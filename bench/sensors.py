@@ -54,6 +54,11 @@ def cases(inputs: Inputs) -> list[Case]:
 
 
 def prepared(entry: str, side: int) -> tuple[Tensor, Tensor]:
+    frame = sensor_frame(entry).resized(side, side)
+    return models.prepare(*frame[1:], model=network.MODEL, device="cpu")
+
+
+def sensor_frame(entry: str) -> Frame:
     name, *patterns = entry.split()
     folder = Path(os.environ["POINTOPS_DATA"], "rgbd", name)
     image, depth, *camera = (next(folder.glob(pattern)) for pattern in patterns)
@@ -62,8 +67,7 @@ def prepared(entry: str, side: int) -> tuple[Tensor, Tensor]:
     matrix = (
         default_intrinsics(*found.depth.shape) if found.intrinsics is None else found.intrinsics
     )
-    frame = Frame(name, found.rgb, found.depth, np.asarray(matrix)).resized(side, side)
-    return models.prepare(*frame[1:], model=network.MODEL, device="cpu")
+    return Frame(name, found.rgb, found.depth, np.asarray(matrix))
 
 
 def _error(case: Case, result: object) -> float:

@@ -33,6 +33,11 @@ struct Span {
   int64_t y, x, index;
   int count;
 
+  // Its elements whose index is below `end`.
+  POINTOPS_INLINE Span before(int64_t end) const {
+    return {y, x, index, int(std::clamp<int64_t>(end - index, 0, count))};
+  }
+
   POINTOPS_INLINE Lanes columns() const {
     Lanes steps;
     for (int lane = 0; lane < kLanes; ++lane) steps.raw[lane] = lane;
@@ -156,6 +161,17 @@ struct Team {
     for (int x = 0; x < count; x += Span::kLanes) body(Span{0, x, x, Span::kLanes});
   }
 };
+
+POINTOPS_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
+
+// Width is a power of two.
+template <int Width>
+POINTOPS_INLINE void add_scaled(float (&sums)[Width], const float* row, float scale) {
+  typename RawVector<float, sizeof(sums)>::Type total, values;
+  memcpy(&total, sums, sizeof(sums)), memcpy(&values, row, sizeof(sums));
+  total += values * scale;
+  memcpy(sums, &total, sizeof(sums));
+}
 
 POINTOPS_INLINE int count_bits(uint32_t bits) { return __builtin_popcount(bits); }
 

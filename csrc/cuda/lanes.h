@@ -15,6 +15,14 @@ POINTOPS_INLINE float sum_of_lanes(float value) { return value; }
 POINTOPS_INLINE float smallest_lane(float value) { return value; }
 POINTOPS_INLINE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
 
+POINTOPS_INLINE void prefetch(const void*) {}
+
+template <int Width>
+POINTOPS_DEVICE void add_scaled(float (&sums)[Width], const float* row, float scale) {
+  POINTOPS_UNROLL
+  for (int i = 0; i < Width; ++i) sums[i] += row[i] * scale;
+}
+
 // One element. Rows are padded to whole warps with threads whose count is 0, so that a warp can
 // vote on a word of flags; they load zeros and store nothing.
 struct Span {
@@ -22,6 +30,7 @@ struct Span {
   int64_t y, x, index;
   int count;
 
+  POINTOPS_DEVICE Span before(int64_t end) const { return {y, x, index, count && index < end}; }
   POINTOPS_DEVICE float columns() const { return float(x); }
   POINTOPS_DEVICE float load(const float* first) const { return count ? *first : 0; }
   POINTOPS_DEVICE void store(float value, float* first) const {

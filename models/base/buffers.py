@@ -35,6 +35,10 @@ class Buffers:
 def new_tensor(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
     """Uninitialised. Touching fresh memory 4 KB at a time can cost more than filling it."""
     tensor = torch.empty(shape, dtype=dtype, device=device)
-    if backend.runs_cpu_kernels(tensor) and tensor.nbytes >= _HUGE_PAGE:
+    if (
+        tensor.nbytes >= _HUGE_PAGE
+        and backend.runs_cpu_kernels(tensor)
+        and not backend.using_reference()
+    ):
         backend.launch("advise_huge_pages", tensor.view(-1).view(torch.uint8))
     return tensor

@@ -20,11 +20,14 @@ class Tally(NamedTuple):
     @staticmethod
     def of(points: Tensor, size: float) -> "Tally":
         means, inverse, _ = pointops.voxel_downsample(points, size)
-        counts = inverse.add_(1).bincount(minlength=1)[1:, None].double()
+        counts, means = inverse.add_(1).bincount(minlength=1)[1:, None].double(), means.double()
         return Tally(torch.cat([means[:, :3], means * counts, counts], 1), size)
 
     def means(self) -> Tensor:
         return self.rows[:, _SUM] / self.rows[:, _COUNT, None]
+
+    def voxels(self) -> Tensor:
+        return (self.rows[:, _PLACE] / self.size).floor()
 
     def added(self) -> "Tally":
         """With one row for each voxel."""
@@ -38,7 +41,7 @@ class Tally(NamedTuple):
 
     def in_order(self) -> "Tally":
         """By voxel, whatever the order of the points was."""
-        voxels = (self.rows[:, _PLACE] / self.size).floor().clamp(-(2**20), 2**20 - 1).long()
+        voxels = self.voxels().clamp(-(2**20), 2**20 - 1).long()
         x, y, z = (voxels + 2**20).unbind(1)
         return self._replace(rows=self.rows[(x << 42 | y << 21 | z).argsort(stable=True)])
 
@@ -46,7 +49,7 @@ class Tally(NamedTuple):
         """Between equally full voxels, a hash of the position decides."""
         if len(self.rows) <= count:
             return self
-        voxels = (self.rows[:, _PLACE] / self.size).floor()
+        voxels = self.voxels()
         lots = (voxels @ voxels.new_tensor([2, 3, 5]).sqrt()) % 1
         kept = (self.rows[:, _COUNT] + lots).topk(count, sorted=False).indices
         return self._replace(rows=self.rows[kept.sort().values])

@@ -121,7 +121,11 @@ def read(source: Path, settings: Settings) -> Data:
 
 
 def decompose(
-    data: Data, settings: Settings, network: Network, **more: Any
+    data: Data,
+    settings: Settings,
+    network: Network,
+    stream: models.FrameStream | None = None,
+    **more: Any,
 ) -> tuple[models.Decomposition, dict[str, str]]:
     """With what was assumed of a scan. `more` goes to `decompose` or `decompose_cloud`."""
     assumed: dict[str, str] = {}
@@ -136,6 +140,8 @@ def decompose(
             device=network.device,
         )
         data = data._replace(depth=depth)
+    if stream:
+        return stream(**data._asdict()).map(lambda x: x.to("cpu", copy=True)), assumed
     return models.decompose(**data._asdict(), model=network, **more), assumed
 
 

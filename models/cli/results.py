@@ -1,8 +1,9 @@
 """A folder of results, with a record of the input that they came from."""
 
 import dataclasses
+import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import partial
@@ -18,6 +19,7 @@ from pointops.models.base.outputs import OutputFolder, digest_of, read_json
 from pointops.models.cli import inputs
 from pointops.models.cli.encoding import encode_array, encode_colors
 from pointops.models.display import pictures
+from pointops.models.display.pictures import COLORS, LAYERS
 from pointops.models.networks.base import Network
 from pointops.models.networks.registry import SHIPPED
 from pointops.models.pipeline.result import Decomposition
@@ -29,11 +31,23 @@ class Format(StrEnum):
     ply = "ply"
 
 
-_COLORS, _DIRECTIONS = ("albedo", "shading"), ("normals", "light")
+@dataclasses.dataclass(frozen=True)
+class Wanted:
+    """The options that say what to write."""
+
+    format: Format | None
+    layers: list[str] | None
+    overwrite: bool
+
+    def __post_init__(self) -> None:
+        if odd := set(self.layers or ()) - {*LAYERS, "overview"}:
+            raise InputError(f"--layers takes {', '.join(LAYERS)} and overview; got {min(odd)!r}")
+
+
 _RECORD, _OVERVIEW = "result.json", "overview.png"
 _SUFFIXES = "|".join([*Format, "mtl", *(suffix[1:] for suffix in io.CLOUD_SUFFIXES)])
 _ATTACHMENT = r"_\d+\.[a-z0-9]{1,5}"  # a mesh's textures and buffers
-_NAMES = rf"({'|'.join(_COLORS + _DIRECTIONS)})(\.({_SUFFIXES})|{_ATTACHMENT})|overview\.png"
+_NAMES = rf"({'|'.join(LAYERS)})(\.({_SUFFIXES})|{_ATTACHMENT})|overview\.png"
 # These have no room for normals and linear values, so they get PLY files; a PCD also its own.
 _OWN_FORMATS = {".bin": ["ply"], ".pcd": ["pcd", "ply"]}
 
@@ -46,11 +60,12 @@ class ResultFolder:
         folder: Path,
         source: Path,
         settings: inputs.Settings,
-        kind: Format | None,
+        wanted: Wanted,
         network: Network,
-        overwrite: bool,
+        first_frame: Path | None = None,
     ) -> None:
-        self.folder, self._settings, self._overwrite = folder, settings, overwrite
+        """`first_frame` is that of a sequence, which sets its scales."""
+        self.folder, self._overwrite, kind = folder, wanted.overwrite, wanted.format
         self._is_huge, is_cloud = inputs.is_huge(source), inputs.is_cloud(source)
         self._format = kind or (Format.ply if is_cloud else Format.png)
         if is_cloud and self._format is Format.png:
@@ -58,13 +73,17 @@ class ResultFolder:
         if network.needs_depth or self._format is Format.ply:  # those need positions
             inputs.require_geometry(source, settings)
         has_directions = network.needs_depth and self._format is not Format.ply
-        layers = _COLORS + _DIRECTIONS if has_directions else _COLORS
+        layers = LAYERS if has_directions else COLORS
         suffix = source.suffix.lower()
         formats = (
             _OWN_FORMATS.get(suffix, [suffix[1:]]) if is_cloud and not kind else [self._format]
         )
         self.names = [f"{layer}.{format}" for format in formats for layer in layers]
         self.names += [] if is_cloud else [_OVERVIEW]
+        if wanted.layers is not None:
+            if lacking := set(wanted.layers) - {Path(name).stem for name in self.names}:
+                raise InputError(f"{source}: this model and format have no {min(lacking)} file")
+            self.names = [name for name in self.names if Path(name).stem in wanted.layers]
         files: dict[str, Any] = {
             "depth": settings.depth,
             "intrinsics": settings.intrinsics,
@@ -75,11 +94,16 @@ class ResultFolder:
         self._outputs = OutputFolder(
             folder, _RECORD, _NAMES, self._of_format_1, [source, *attached, *files.values()]
         )
-        digests = {key: digest_of(path) for key, path in files.items()}
+        digests = {
+            key: (_remembered_digest if key == "model" else digest_of)(path)
+            for key, path in files.items()
+        }
         estimator = settings.depth_model if settings.estimate_depth else None
         chosen = dataclasses.asdict(dataclasses.replace(settings, device=None, depth=None))
         if not settings.up:  # as in records from before it was an option
             del chosen["up"]
+        if first_frame:
+            chosen["first_frame"] = first_frame.name
         self._description = {
             "input": source.name,
             "sha256": [
@@ -119,18 +143,32 @@ class ResultFolder:
         self.folder.mkdir(parents=True, exist_ok=True)
         return {"spill_to": self.folder}
 
-    def write(self, result: Decomposition, data: inputs.Data) -> None:
+    def write(
+        self, result: Decomposition, data: inputs.Data, whites: Mapping[str, float] = {}
+    ) -> None:
+        """`whites` are the values of albedo and shading that pictures show as white."""
         shown = {}
         if _OVERVIEW in self.names:
-            shown = pictures.of_decomposition(result) | {"image": inputs.picture_of(data)}
+            shown = pictures.of_decomposition(result, whites=whites) | {
+                "image": inputs.picture_of(data)
+            }
+        elif self._format is Format.png:
+            shown = pictures.of_decomposition(
+                result, [Path(name).stem for name in self.names], whites
+            )
         with ThreadPoolExecutor(torch.get_num_threads() if shown else 1) as encoders:
-            encoded = encoders.map(partial(self._encode, result, data, shown), self.names)
+            encoded = encoders.map(partial(self._encode, result, data, shown, whites), self.names)
             files = {name: content for own in encoded for name, content in own.items()}
         with self._outputs.locked():  # another command may have written since the first check
             self._outputs.write(files, self.require_free(files), self._description)
 
     def _encode(
-        self, result: Decomposition, data: inputs.Data, shown: dict[str, np.ndarray], name: str
+        self,
+        result: Decomposition,
+        data: inputs.Data,
+        shown: dict[str, np.ndarray],
+        whites: Mapping[str, float],
+        name: str,
     ) -> dict[str, atomic.Content]:
         layer = Path(name).stem
         if name == _OVERVIEW:
@@ -140,7 +178,7 @@ class ResultFolder:
         values = getattr(result, layer).numpy()
         if self._format is Format.npy:
             return {name: encode_array(values)}
-        white = pictures.white_level(values)
+        white = whites.get(layer) or pictures.white_level(values)
         return encode_colors(name, data, result, values, white, is_light=layer == "shading")
 
     def _earlier(self) -> dict[str, Any]:
@@ -154,3 +192,14 @@ class ResultFolder:
         if not all(isinstance(names, list) for names in lists):
             return []
         return [_RECORD, *(str(name) for names in lists for name in names or [])]
+
+
+def _remembered_digest(path: str | os.PathLike[str]) -> str:
+    """Every frame of a sequence has the same model."""
+    status = os.stat(path)
+    return _digest_at(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@functools.lru_cache(8)
+def _digest_at(path: str | os.PathLike[str], *state: int) -> str:
+    return digest_of(path)

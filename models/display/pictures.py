@@ -1,7 +1,7 @@
 """8-bit sRGB pictures of frames and results, for people to look at."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -11,15 +11,27 @@ from pointops import encode_srgb
 from pointops.models.base.color import linear_array
 from pointops.models.pipeline.result import Decomposition
 
+COLORS = ("albedo", "shading")
+LAYERS = (*COLORS, "normals", "light")
 _LABEL_HEIGHT = 34
 _GAP = 4
 _BAND = 1 << 16
 
 
-def of_decomposition(result: Decomposition) -> dict[str, np.ndarray]:
-    shown = {name: of_linear(getattr(result, name).numpy()) for name in ("albedo", "shading")}
-    directions = {"normals": result.normals, "light": result.light}
-    return shown | {key: of_directions(x.numpy()) for key, x in directions.items() if x is not None}
+def of_decomposition(
+    result: Decomposition, names: Collection[str] = LAYERS, whites: Mapping[str, float] = {}
+) -> dict[str, np.ndarray]:
+    """Of those layers that it has. A colour without its `whites` is exposed to fill the range."""
+    shown = {}
+    for name in LAYERS:
+        if name not in names or (layer := getattr(result, name)) is None:
+            continue
+        values = layer.numpy()
+        if name in COLORS:
+            shown[name] = to_srgb(values, whites.get(name) or white_level(values))
+        else:
+            shown[name] = of_directions(values)
+    return shown
 
 
 def overview(result: Decomposition, shown: dict[str, np.ndarray]) -> np.ndarray:
@@ -46,8 +58,9 @@ def to_srgb(linear: np.ndarray, white: float = 1) -> np.ndarray:
     table, flat = _srgb_table(), linear.reshape(-1)
     picture, top = np.empty(flat.shape, np.uint8), len(table) - 1
     for start in range(0, len(flat), _BAND):
-        steps = np.fmin(np.fmax(flat[start : start + _BAND] / white, 0), 1) * top + 0.5
-        table.take(steps.astype(np.uint16), out=picture[start : start + _BAND], mode="clip")
+        steps = np.multiply(flat[start : start + _BAND], top / white, dtype=np.float32)
+        steps = np.fmin(np.fmax(steps, 0, out=steps), top, out=steps) + 0.5
+        table.take(steps.astype(np.int32), out=picture[start : start + _BAND], mode="clip")
     return picture.reshape(linear.shape)
 
 

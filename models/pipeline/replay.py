@@ -52,6 +52,7 @@ class _Graph:
             else x
             for x in image
         ]
+        self._take(image)
         # The graph reads these addresses, whatever becomes of the module.
         self._weights = [x.data for x in (*network.parameters(), *network.buffers())]
         self._graph = torch.cuda.CUDAGraph()
@@ -60,11 +61,14 @@ class _Graph:
             self._result = split(type(image)(*self._inputs))
 
     def replayed(self, image: Image) -> Decomposition:
+        self._take(image)
+        self._graph.replay()
+        return self._result
+
+    def _take(self, image: Image) -> None:
         for own, given in zip(self._inputs, image, strict=True):
             if isinstance(given, Tensor):  # only the camera can be on the host
                 own.copy_(given.clone() if given.is_cpu else given, non_blocking=True)
-        self._graph.replay()
-        return self._result
 
 
 def _can_replay(image: Image, network: Network) -> bool:

@@ -13,34 +13,31 @@ from pointops.models.pipeline.result import Decomposition
 
 
 class FrameStream:
-    """`decompose` for a sequence, with the same arguments. It serves one thread.
+    """`decompose` for a sequence. It serves one thread.
 
     It keeps its memory from frame to frame, so a call may overwrite the last one's result; clone
     what must last. Albedo keeps the first frame's scale, so that a surface's does not change with
-    what else is in view. A module's weights are taken as they are now.
+    what else is in view. That factor is the tensor `albedo_scale`; zero it to start anew, as after
+    a cut. A module's weights are taken as they are now.
     """
 
-    def __init__(
+    def __init__(self, model: ModelChoice = "default", device: Device = None) -> None:
+        network = choose_network(model, device)
+        self._network = network if network.is_frozen else network.frozen()
+        self._buffers, self._replay = Buffers(network.device, reuses_results=True), Replay()
+        self.albedo_scale = torch.zeros(1, dtype=torch.float32, device=network.device)
+
+    def __call__(
         self,
+        rgb: Any,
+        depth: Any = None,
         intrinsics: Any = None,
         *,
         color_space: str | None = None,
-        model: ModelChoice = "default",
-        device: Device = None,
-    ) -> None:
-        network = choose_network(model, device)
-        self._network = network if network.is_frozen else network.frozen()
-        self._intrinsics, self._color_space = intrinsics, color_space
-        self._buffers, self._replay = Buffers(network.device, reuses_results=True), Replay()
-        self._albedo_scale = torch.zeros(1, dtype=torch.float32, device=network.device)
-
-    def __call__(self, rgb: Any, depth: Any = None, *, mask: Any = None) -> Decomposition:
-        image = image_for(self._network, rgb, depth, self._intrinsics, self._color_space, mask)
+        mask: Any = None,
+    ) -> Decomposition:
+        image = image_for(self._network, rgb, depth, intrinsics, color_space, mask)
         return self._replay(self._split, image, self._network) or self._split(image)
 
-    def restart(self) -> None:
-        """Lets the next frame set the albedo's scale, as after a cut."""
-        self._albedo_scale.zero_()
-
     def _split(self, image: Image) -> Decomposition:
-        return split_image(image, self._network, self._buffers, self._albedo_scale, None)
+        return split_image(image, self._network, self._buffers, self.albedo_scale, None)

@@ -3,7 +3,6 @@
 import os
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from pointops.depth import is_measured
@@ -62,5 +61,11 @@ def read_depth(path: str | os.PathLike[str], *, allow_8_bits: bool = False) -> n
 
 
 def encode_png(rgb: np.ndarray) -> bytes:
-    """(H, W, 3) or (H, W) pixels of 8 or 16 bits."""
-    return cv2.imencode(".png", rgb[..., ::-1] if rgb.ndim == 3 else rgb)[1].tobytes()
+    """(H, W, 3) or (H, W) pixels of 8 or 16 bits. Photos gain nothing from a search for repeats."""
+    import imagecodecs
+
+    options = imagecodecs.PNG
+    pixels, strategy = np.ascontiguousarray(rgb), options.STRATEGY.HUFFMAN_ONLY
+    return bytes(
+        imagecodecs.png_encode(pixels, level=1, strategy=strategy, filter=options.FILTER.SUB)
+    )

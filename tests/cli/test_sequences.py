@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pointops.io import encode_png
-from pointops.models import decompose
+from pointops.io import encode_png, read_image
+from pointops.models import FrameStream, decompose
 from pointops.models.cli.pairing import find_pairs
 from tests.examples import exit_of
 
@@ -30,13 +30,29 @@ def test_one_bad_frame_stops_nothing_and_a_rerun_skips_the_rest(sequence, capsys
     assert exit_of(COMMAND) == "error: 2 of 5 inputs failed"
     said = capsys.readouterr().out
     assert "rgb_001.PNG: no depth files match" in said and "rgb_004.PNG: damaged" in said
-    expected = decompose(*(np.roll(x, 3, 1) for x in sequence))
+    stream = FrameStream()
+    _, expected = (stream(*(np.roll(x, shift, 1) for x in sequence)) for shift in (0, 3))
     np.testing.assert_array_equal(np.load("out/rgb_003/albedo.npy"), expected.albedo)
 
     shutil.move("aside", "range/d16-1.png"), os.remove("color/rgb_004.PNG")
     os.remove("out/rgb_002/light.npy")
     assert exit_of(COMMAND) == 0
     assert "2 written to out, 2 already there" in capsys.readouterr().out
+
+
+def test_a_sequence_has_one_display_gain_unless_it_is_none(sequence):
+    rgb, _ = sequence
+    Path("color/rgb_001.PNG").write_bytes(encode_png(rgb // 2))
+    shutil.copy("range/d16-0.png", "range/d16-1.png")
+    for out, option, is_shared in (("one", "", True), ("own", "--no-sequence", False)):
+        assert exit_of(f"decompose color --depth range --layers shading {option} --out {out}") == 0
+        assert {x.name for x in Path(out, "rgb_001").iterdir()} == {"shading.png", "result.json"}
+        first, dim = (read_image(f"{out}/rgb_00{i}/shading.png").rgb.mean() for i in (0, 1))
+        assert (dim < 0.7 * first) == is_shared
+    assert exit_of(f"{COMMAND} --no-sequence") == 0
+    expected = decompose(*(np.roll(x, 3, 1) for x in sequence))
+    np.testing.assert_array_equal(np.load("out/rgb_003/albedo.npy"), expected.albedo)
+    assert "--layers takes" in exit_of(f"{COMMAND} --layers paint")
 
 
 def test_pairing(tmp_path):

@@ -6,12 +6,13 @@ from torch.testing import assert_close
 
 import pointops
 from pointops import backend
-from pointops.models import decompose
+from pointops.models import FrameStream, decompose, load
 from pointops.nn import SharedMLP
 from pointops.self_test import self_test
-from tests.cuda.checks import waits_forbidden
+from tests.cuda.checks import assert_same_result, waits_forbidden
 from tests.examples import CAMERA, assert_identical, depth_frame, with_trained_norms
 from tests.ops.test_torch_contract import CALLS
+from tests.stand_in.card import recording
 
 pytestmark = pytest.mark.gpu
 STATIC = ["knn", "backproject", "rgbd_to_cloud", "fill_holes", "smooth_planes", "guided_blur"]
@@ -69,7 +70,6 @@ def test_ops_never_wait(name):
     assert_identical(found, expected)
 
 
-@pytest.mark.needs_a_card("graphs")
 @pytest.mark.parametrize("name", STATIC_CALLS)
 def test_ops_replay_in_a_graph(name):
     rows = torch.randn(2400, 3, device="cuda")
@@ -84,22 +84,61 @@ def random_frame(height, width):
     return rgb.cuda(), depth_frame(height, width).cuda()
 
 
-def test_point_nets_frame_never_waits(size):
+NEVER_WAITING = ["surface-net", "point-net", "tlpnet"]
+
+
+@pytest.mark.parametrize("model", NEVER_WAITING)
+def test_a_frame_never_waits(size, model):
     rgb, depth = random_frame(*size((240, 320), (30, 40)))
-    expected = decompose(rgb, depth, CAMERA, model="point-net")
+    mask = None if model == "tlpnet" else torch.ones_like(rgb[..., 0], dtype=torch.bool).triu(3)
+    network = load(model).cuda()
+    expected = decompose(rgb, depth, CAMERA, mask=mask, model=network)
     with waits_forbidden():
-        found = decompose(rgb, depth, CAMERA, model="point-net")
+        found = decompose(rgb, depth, CAMERA, mask=mask, model=network)
     assert_close(found, expected, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.needs_a_card("graphs")
-def test_point_nets_frame_replays_as_one_graph():
-    rgb, depth = random_frame(240, 320)
-    graph, found = captured(lambda: decompose(rgb, depth, CAMERA, model="point-net"))
-    for tensor, other in zip((rgb, depth), random_frame(240, 320), strict=True):
+@pytest.mark.parametrize("model", NEVER_WAITING[:2])
+def test_a_frame_replays_in_a_callers_graph(size, model):
+    shape = size((240, 320), (20, 30))
+    rgb, depth = random_frame(*shape)
+    graph, found = captured(lambda: decompose(rgb, depth, CAMERA, model=model))
+    for tensor, other in zip((rgb, depth), random_frame(*shape), strict=True):
         tensor.copy_(other)
     graph.replay()
-    assert_close(found, decompose(rgb, depth, CAMERA, model="point-net"), atol=1e-3, rtol=1e-3)
+    assert_close(found, decompose(rgb, depth, CAMERA, model=model), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("error:running without")
+@pytest.mark.parametrize("model", NEVER_WAITING)
+def test_frames_of_one_size_are_replayed_and_their_results_last(size, model, monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda x: replays.append(replay(x)))
+    shape, network = size((240, 320), (18, 26)), load(model).cuda()
+    frames = [
+        (*random_frame(*shape), pointops.scale_intrinsics(CAMERA, 1 + i / 9)) for i in range(4)
+    ]
+    frozen = network.frozen()
+    found = [decompose(*frame, model=frozen) for frame in frames]
+    assert len(replays) == 2
+    for result, frame in zip(found[2:], frames[2:], strict=True):
+        assert_close(result, decompose(*frame, model=network), atol=1e-3, rtol=1e-3)
+
+
+def test_a_stream_keeps_its_scale_through_a_graph(size):
+    frames = [random_frame(*size((240, 320), (18, 26))) for _ in range(4)]
+    found, expected = FrameStream(device="cuda"), FrameStream(device="cpu")
+    for frame in frames:
+        assert_same_result(found(*frame), expected(*frame))
+
+
+@pytest.mark.stand_in
+def test_the_default_models_launches():
+    frame = random_frame(480, 640)
+    network = load().frozen().cuda()
+    with recording() as record:
+        decompose(*frame, CAMERA, model=network)
+    assert len(record.launches) <= 200 and not record.waits, len(record.launches)
 
 
 @pytest.mark.needs_a_card("time for 2^31 elements")

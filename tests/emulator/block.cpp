@@ -27,6 +27,8 @@ pointops_switch_stack:
   ret
 )");
 
+#include "kernel.h"
+
 namespace pointops::emulator {
 namespace {
 
@@ -153,10 +155,17 @@ void warp_function(Exchange exchange, void* slot) {
   wait_as(State::kAtWarpFunction);
 }
 
+static int64_t launches = 0;
+
+// Since the module was loaded.
+void count_launches(const Context&, const Tensor& count) { *count.as<int64_t>() = launches; }
+POINTOPS_BIND(count_launches);
+
 void run_grid(int64_t blocks, int threads, int shared_bytes, const std::function<void()>& kernel) {
   if (threads % kWarp || threads > kMostThreads)
     throw std::runtime_error("emulator: bad block size");
   const std::lock_guard<std::mutex> lock(one_grid_at_a_time);
+  launches += blocks > 0;
   static int intact_fibers = 0;  // a failed launch leaves them in the middle of a kernel
   const int usable = std::max(intact_fibers, threads);
   for (int thread = std::exchange(intact_fibers, 0); thread < usable; ++thread) reset(thread);

@@ -47,5 +47,14 @@ def module():
     return loaded
 
 
+def launches():
+    """How many grids it has run."""
+    import torch
+
+    count = torch.zeros(1, dtype=torch.int64, device="cpu")
+    module().count_launches(module().Context(0, 0, 0, None), count)
+    return int(count)
+
+
 if __name__ == "__main__":
     build(sanitize=True)

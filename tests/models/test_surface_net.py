@@ -21,6 +21,11 @@ RIGHT_DOWN_NORMAL = {
 }
 
 
+def test_a_pure_green_keeps_its_hue():
+    green = torch.tensor([[0.3, 1.5, 0.0]])
+    assert_close(rules.color_of(rules.look_of(green)), green + 0.004)
+
+
 def test_rules_can_keep_any_colour_or_replace_it():
     color, other = torch.rand(2, 1, 3, 50) * 5 + 0.1
     look, identity = rules.look_of(color), torch.eye(3).view(1, 9, 1).expand(1, 9, 50)

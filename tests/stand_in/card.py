@@ -16,7 +16,7 @@ _PROPERTIES = types.SimpleNamespace(
 
 @dataclass
 class Record:
-    """Names, in order. A call of a pointops kernel is one launch, however many it makes."""
+    """Names, in order. A pointops kernel's is there once for each grid that it runs."""
 
     launches: list[str] = field(default_factory=list)
     waits: list[str] = field(default_factory=list)
@@ -34,6 +34,25 @@ def recording():
         yield _records[-1]
     finally:
         _records.pop()
+
+
+@contextlib.contextmanager
+def unrecorded():
+    paused, _records[:] = list(_records), []
+    try:
+        yield
+    finally:
+        _records[:] = paused
+
+
+@contextlib.contextmanager
+def waits_refused():
+    before = _on_a_wait
+    _set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        _set_sync_debug_mode(before)
 
 
 def note_launch(name):
@@ -78,7 +97,6 @@ def install():
         "set_device": _set_device,
         "get_device_properties": lambda device=None: _PROPERTIES,
         "current_stream": lambda device=None: types.SimpleNamespace(cuda_stream=0),
-        "is_current_stream_capturing": lambda: False,
         "synchronize": lambda device=None: note_wait("synchronize"),
         "set_sync_debug_mode": _set_sync_debug_mode,
         "manual_seed_all": lambda seed: generator.manual_seed(seed ^ 1),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tests.emulator import build as emulator
-from tests.stand_in import card, rounding, rules
+from tests.stand_in import card, graphs, rounding, rules
 from tests.stand_in.build import runtime
 
 aten = torch.ops.aten
@@ -53,6 +53,25 @@ def _reshape(op, *args, **kwargs):
 
 
 def _compute(op, *args, **kwargs):
+    results = _computed(op, args, kwargs)
+    if graphs.is_capturing() and op.overloadpacket not in _LAUNCH_NOTHING:
+        graphs.note_step(functools.partial(_repeat, op, _frozen(args), kwargs, results))
+    return results
+
+
+def _repeat(op, args, kwargs, results):
+    fresh = _computed(op, args, kwargs)
+    for kept, new in zip(*(rules.tensors_in([x]) for x in (results, fresh)), strict=True):
+        if kept is not new:
+            runtime().on_host(kept).copy_(runtime().on_host(new))
+
+
+def _frozen(arguments):
+    """A graph keeps the values of what was on the host."""
+    return _map(lambda x: x.clone() if x.is_cpu else x, arguments)
+
+
+def _computed(op, args, kwargs):
     arguments = rules.Arguments(op, args, kwargs)
     rules.check(arguments)
     if rules.waits(arguments):
@@ -96,8 +115,12 @@ def _map(function, value):
 def _pointops_kernels():
     def checked(name, kernel, context, *arguments):
         rules.check_pointers(name, arguments)
-        card.note_launch(f"pointops::{name}")
-        return kernel(context, *arguments)
+        if graphs.is_capturing():
+            graphs.note_step(functools.partial(kernel, context, *_frozen(arguments)))
+        before = emulator.launches()
+        kernel(context, *arguments)
+        for _ in range(emulator.launches() - before):
+            card.note_launch(f"pointops::{name}")
 
     module = types.ModuleType("_pointops_cuda")
     vars(module).update(vars(emulator.module()))

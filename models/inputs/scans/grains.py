@@ -29,6 +29,10 @@ class Grains:
         means = self._tallies[level].means().float()
         return Cells(means, offsets_of(means), self._tallies[level].size)
 
+    def voxels(self, level: int) -> Tensor:
+        """Of a level that has been asked for."""
+        return self._tallies[level].voxels()
+
     def level_of(self, size: float) -> int:
         return max(round(math.log2(size / self.size)), 0)
 

@@ -56,7 +56,7 @@ def _needs_normals(cloud: StoredCloud) -> bool:
 def _grains_of(
     cloud: StoredCloud, planes: Callable[[slice], Tensor], size: float, most: int
 ) -> Grains:
-    parts = (transposed(planes(x).float()) for x in cloud.stream.chunks("Averaging", Chunk.MEDIUM))
+    parts = (transposed(planes(x).float()) for x in cloud.stream.chunks("Averaging", Chunk.LARGE))
     return Grains(parts, size, 2 * most, cloud.stream)
 
 
@@ -87,7 +87,7 @@ class OneView:
     def estimated_normals(self, chunk: slice, placed: Tensor) -> Tensor | None:
         if not _needs_normals(self._cloud):
             return None
-        normals = transposed(self._field.at(transposed(placed))).where(has_position(placed.T), 0)
+        normals = transposed(self._normals_at(transposed(placed))).where(has_position(placed.T), 0)
         xyz = self._in_camera(chunk)
         otherwise = -unit_planes(xyz / xyz.abs().amax(0))
         if self.on_backdrop is not None:
@@ -96,7 +96,7 @@ class OneView:
         return unit_planes(normals + _NO_PLANE * otherwise.float()).nan_to_num(0)
 
     @cached_property
-    def _field(self) -> NormalField:
+    def _normals_at(self) -> Callable[[Tensor], Tensor]:
         """Its voxels are those of the placed points, which widen with distance."""
 
         def both(chunk: slice) -> Tensor:
@@ -105,7 +105,9 @@ class OneView:
         cloud, typical = self._cloud, self._sample[2].median()
         size = grain_size(self._place(self._seen(self._sample)).T, cloud.count, MOST_CELLS)
         grains = _grains_of(cloud, both, size, MOST_CELLS)
-        return normal_field(grains, _COARSEST_NORMALS, slice(3, 6), self._settings.k, cloud.count)
+        return normal_field(grains, _COARSEST_NORMALS, slice(3, 6), self._settings.k).reader(
+            cloud.count
+        )
 
     def _sampled(self, selected: Tensor) -> Tensor:
         cloud = self._cloud
@@ -158,18 +160,17 @@ class WholeScan:
     ) -> None:
         self._cloud = cloud
         grains, cell = self._survey()
-        self._field = None
+        field = self._normals_at = None
         cells = grains[grains.level_of(cell)]
         rows = without_strays(cells.rows)
         if _needs_normals(cloud):
-            field = normal_field(grains, cell, slice(3), settings.k, cloud.count)
-            self._field = self._with_signs(field, up, is_seen, has_viewpoint)
+            field = normal_field(grains, cell, slice(3), settings.k)
+            field = self._with_signs(field, up, is_seen, has_viewpoint)
+            self._normals_at = field.reader(cloud.count)
         middle, rows = rows[:, :3].double().mean(0), some_of(cells, rows, _EVEN_SAMPLE)
         xyz, normals = rows[:, :3].contiguous(), rows[:, 3:]
-        if self._field is not None and not (
-            cloud.have_signs and 2 * cloud.given_normals > cloud.count
-        ):
-            normals = self._field.at(xyz)
+        if field is not None and not (cloud.have_signs and 2 * cloud.given_normals > cloud.count):
+            normals = field.nearest(xyz)
         xyz, normals = xyz.double(), F.normalize(normals.double())
 
         source = ""
@@ -225,9 +226,9 @@ class WholeScan:
         return self._place(self.view @ (self._in_grains(chunk) - self._middle)).float()
 
     def estimated_normals(self, chunk: slice, placed: Tensor) -> Tensor | None:
-        if self._field is None:
+        if self._normals_at is None:
             return None
-        found = self._field.at(transposed(self._in_grains(chunk).float()))
+        found = self._normals_at(transposed(self._in_grains(chunk).float()))
         normals = self.view.float() @ transposed(found)
         normals[1] -= _NO_PLANE
         return unit_planes(normals).where(has_position(placed.T), 0)

@@ -1,6 +1,7 @@
 """Normals at a cloud's own resolution, or at the finest one that its noise allows."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import pointops
-from pointops.models.base.cells import Cells, interpolate, nearest_cells, offsets_of
+from pointops.models.base.cells import Cells, nearest_cells, offsets_of
+from pointops.models.base.field import VoxelField
 from pointops.models.inputs.scans.grains import Grains, some_of
 
 FACING_ORIGIN = "facing the origin, as the cloud is one view from there"
@@ -19,26 +21,28 @@ _PROBES = 4096
 
 class NormalField(NamedTuple):
     cells: Cells
+    voxels: Tensor
     normals: Tensor
-    has_every_point: bool  # or nearly, so that a point's own cell is best
 
-    def at(self, places: Tensor) -> Tensor:
-        """Not of unit length. They mean nothing where `places` are not finite."""
-        if not self.has_every_point:
-            return interpolate(self.cells, self.normals, places, offsets_of(places))
+    def nearest(self, places: Tensor) -> Tensor:
+        """They mean nothing where `places` are not finite."""
         nearest = nearest_cells(self.cells, 1, places, offsets_of(places)).indices[:, 0]
         return self.normals.index_select(0, nearest.clamp(min=0))
 
+    def reader(self, count: int) -> Callable[[Tensor], Tensor]:
+        """For the cloud's own points, of which there are `count`. Its normals are not unit."""
+        if 2 * len(self.normals) > count:  # most points have a cell to themselves
+            return self.nearest
+        return VoxelField(self.voxels, self.cells.size, self.normals).vectors_at
 
-def normal_field(
-    grains: Grains, coarsest: float, positions: slice, k: int, count: int
-) -> NormalField:
-    """They face the origin of the columns that hold `positions`. The cloud has `count` points."""
+
+def normal_field(grains: Grains, coarsest: float, positions: slice, k: int) -> NormalField:
+    """They face the origin of the columns that hold `positions`."""
 
     def field_of(level: int) -> NormalField:
         cells = grains[level]
         normals = pointops.estimate_normals(cells.rows[:, positions], k)
-        return NormalField(cells, normals, 2 * len(cells.rows) > count)
+        return NormalField(cells, grains.voxels(level), normals)
 
     top = grains.level_of(coarsest)
     best = coarse = field_of(top)
@@ -47,7 +51,7 @@ def normal_field(
     )
     for level in reversed(range(top)):
         finer = field_of(level)
-        found = finer._replace(has_every_point=True).at(probes[:, :3].contiguous())
+        found = finer.nearest(probes[:, :3].contiguous())
         if (found * probes[:, 3:]).sum(1).abs().median() < _AGREEMENT:
             break
         best = finer

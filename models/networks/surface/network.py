@@ -10,6 +10,7 @@ from torch import Tensor
 from pointops import backend
 from pointops.models.base.cells import SHIFT, Cells, Shifts, interpolate, offsets_of
 from pointops.models.base.chunks import Chunk, Stream
+from pointops.models.base.field import VoxelField
 from pointops.models.base.planes import has_position, planes_of_image, transposed, unit_planes
 from pointops.models.base.resizing import bounding_box, stretched
 from pointops.models.base.tallies import finest_tally
@@ -77,17 +78,24 @@ class SurfaceNet(CellNetwork):
             return self.context_of([cells._replace(rows=cells.rows.to(self.dtype))]).features
 
         fields = scan_fields(carriers, 2 * tally.size, self.preparation.brightness, run, stream)
-        context = Context(carriers._replace(rows=means.to(self.dtype)), fields.to(self.dtype))
-        return self._reader(context, torch.tensor([0, stream.count], device=stream.device))
+        field = VoxelField(tally.voxels(), tally.size, fields.to(self.dtype))
+
+        def read(chunk: slice, points: Tensor, normals: Tensor) -> Prediction:
+            if not field.has_kernels:
+                return _at_points(field.at(points[:, :3]), points)
+            result = Prediction(*(torch.empty_like(normals) for _ in Prediction._fields))
+            xyz, color = (part.contiguous() for part in points.split(3, 1))
+            backend.launch(
+                "read_cloud_rules", xyz, color, *field.for_kernels, SHADING_LEVEL, *result
+            )
+            return result
+
+        return read
 
     def read(
         self, context: Context, points: Tensor, normals: Tensor, offsets: Tensor
     ) -> Prediction:
-        fields = transposed(interpolate(context.cells, context.features, points, offsets))
-        xyz, color = transposed(points).split(3)
-        is_present = has_position(xyz.T)
-        found = _apply(fields[None], color.where(is_present, 0)[None])
-        return Prediction(*(transposed(layer[0].where(is_present, 0)) for layer in found))
+        return _at_points(interpolate(context.cells, context.features, points, offsets), points)
 
     def frame_kernels(self) -> FrameKernels | None:
         preparation = self.preparation
@@ -120,6 +128,14 @@ class SurfaceNet(CellNetwork):
                 rows = transposed((values[0] * mask[tile]).flatten(1))
                 layer[box][tile] = rows.unflatten(0, mask[tile].shape)
         return result
+
+
+def _at_points(fields: Tensor, points: Tensor) -> Prediction:
+    """`_apply` for rows."""
+    xyz, color = transposed(points).split(3)
+    is_present = has_position(xyz.T)
+    found = _apply(transposed(fields)[None], color.where(is_present, 0)[None])
+    return Prediction(*(transposed(layer[0].where(is_present, 0)) for layer in found))
 
 
 def _apply(fields: Tensor, color: Tensor) -> Prediction:
