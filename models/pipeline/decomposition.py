@@ -28,7 +28,7 @@ Explain = Callable[[str, str], None]  # gets a topic, and what was assumed of it
 
 class _Replays(threading.local):
     def __init__(self) -> None:
-        self.replay = Replay()
+        self.replay = Replay(only_alone=True)
 
 
 _of_this_thread = _Replays()

@@ -32,7 +32,7 @@ def finish(
     scale = _ALBEDO_LEVEL / brightness(sampled(albedo))
     if albedo_scale is not None:
         scale = albedo_scale.where(albedo_scale > 0, scale)
-        albedo_scale.copy_(scale.where(meter.gain < _BLACK, albedo_scale))
+        albedo_scale.copy_(scale.where((meter.gain < _BLACK) & (scale < _BLACK), albedo_scale))
     albedo *= scale.to(albedo.device)
     product = (sampled(albedo) * sampled(shading.clamp_(min=0))).sum()
     shading *= (meter.total / product.clamp(min=1e-30)).to(shading.device)

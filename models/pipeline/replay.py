@@ -1,5 +1,6 @@
 """Frames of one kind, replayed on a GPU as a single CUDA graph."""
 
+import threading
 import warnings
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -14,12 +15,15 @@ from pointops.models.pipeline.images import Image
 from pointops.models.pipeline.result import Decomposition
 
 _PLAIN_CALLS = 2  # in a row, before a graph is worth making; they also load every kernel
+_one_capture = threading.Lock()
 
 
 class Replay:
     """Holds the graph of the latest kind of frame, with its inputs, weights and results."""
 
-    def __init__(self) -> None:
+    def __init__(self, only_alone: bool = False) -> None:
+        """A capture makes another thread's `synchronize` fail, so it can wait until none runs."""
+        self._only_alone = only_alone
         self._kind: Hashable = None
         self._calls = 0
         self._graph: _Graph | None = None
@@ -29,12 +33,15 @@ class Replay:
     ) -> Decomposition | None:
         """The result, until the next call; or None, if the caller is to run `split` itself."""
         if not _can_replay(image, network):
+            self._kind = self._graph = None  # the caller may now replace buffers that it reads
             return None
         with torch.cuda.device(network.device):
             if (kind := _kind_of(image, network)) != self._kind:
                 self._kind, self._calls, self._graph = kind, 0, None
-            self._calls += 1
-            if self._calls == _PLAIN_CALLS + 1:
+            if self._calls < _PLAIN_CALLS:
+                self._calls += 1
+            elif self._calls == _PLAIN_CALLS and (_is_alone() or not self._only_alone):
+                self._calls += 1
                 try:
                     self._graph = _Graph(split, image, network)
                 except RuntimeError as error:
@@ -57,7 +64,11 @@ class _Graph:
         self._weights = [x.data for x in (*network.parameters(), *network.buffers())]
         self._graph = torch.cuda.CUDAGraph()
         stream = torch.cuda.Stream()  # torch's own for captures is shared among threads
-        with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+        with (
+            _one_capture,
+            torch.cuda.stream(torch.cuda.current_stream()),  # a failed capture would not restore it
+            torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"),
+        ):
             self._result = split(type(image)(*self._inputs))
 
     def replayed(self, image: Image) -> Decomposition:
@@ -83,12 +94,17 @@ def _can_replay(image: Image, network: Network) -> bool:
     )
 
 
+def _is_alone() -> bool:
+    return all(x.daemon or x is threading.current_thread() for x in threading.enumerate())
+
+
 def _kind_of(image: Image, network: Network) -> Hashable:
     layout = tuple((x.shape, x.dtype) if isinstance(x, Tensor) else x for x in image)
     place = network.device, torch.cuda.current_stream().cuda_stream
     return (
         network,
         network.dtype,
+        network.configuration,
         network.preparation,
         layout,
         place,

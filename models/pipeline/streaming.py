@@ -25,7 +25,11 @@ class FrameStream:
         network = choose_network(model, device)
         self._network = network if network.is_frozen else network.frozen()
         self._buffers, self._replay = Buffers(network.device, reuses_results=True), Replay()
-        self.albedo_scale = torch.zeros(1, dtype=torch.float32, device=network.device)
+        self._albedo_scale = torch.zeros(1, dtype=torch.float32, device=network.device)
+
+    @property
+    def albedo_scale(self) -> torch.Tensor:
+        return self._albedo_scale
 
     def __call__(
         self,
@@ -40,4 +44,4 @@ class FrameStream:
         return self._replay(self._split, image, self._network) or self._split(image)
 
     def _split(self, image: Image) -> Decomposition:
-        return split_image(image, self._network, self._buffers, self.albedo_scale, None)
+        return split_image(image, self._network, self._buffers, self._albedo_scale, None)

@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from pointops.depth import is_measured
@@ -62,10 +63,6 @@ def read_depth(path: str | os.PathLike[str], *, allow_8_bits: bool = False) -> n
 
 def encode_png(rgb: np.ndarray) -> bytes:
     """(H, W, 3) or (H, W) pixels of 8 or 16 bits. Photos gain nothing from a search for repeats."""
-    import imagecodecs
-
-    options = imagecodecs.PNG
-    pixels, strategy = np.ascontiguousarray(rgb), options.STRATEGY.HUFFMAN_ONLY
-    return bytes(
-        imagecodecs.png_encode(pixels, level=1, strategy=strategy, filter=options.FILTER.SUB)
-    )
+    pixels = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR) if rgb.ndim == 3 else rgb
+    options = [cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY]
+    return cv2.imencode(".png", pixels, options)[1].tobytes()

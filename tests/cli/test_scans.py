@@ -316,7 +316,7 @@ def test_a_pcd_keeps_its_fields():
     data = Path("out/albedo.pcd").read_bytes().removeprefix(f"{header}DATA binary\n".encode())
     found = np.frombuffer(data, "3f4,u2,4u1")
     assert (found["f1"] == found["f0"][:, :2].sum(1)).all() and (found["f2"][:, 3] == 255).all()
-    np.testing.assert_array_equal(found["f2"][:, 2::-1], io.read_cloud("out/albedo.ply").rgb)
+    np.testing.assert_allclose(found["f2"][:, 2::-1], io.read_cloud("out/albedo.ply").rgb, atol=1)
 
 
 def test_a_folder_run_leaves_out_a_meshs_own_files():

@@ -128,8 +128,14 @@ def test_frames_of_one_size_are_replayed_and_their_results_last(size, model, mon
 def test_a_stream_keeps_its_scale_through_a_graph(size):
     frames = [random_frame(*size((240, 320), (18, 26))) for _ in range(4)]
     found, expected = FrameStream(device="cuda"), FrameStream(device="cpu")
+    spoiled = torch.full(frames[0][0].shape, 0.5, device="cuda")
+    spoiled[5, 5] = torch.nan
+    found(spoiled, frames[0][1], color_space="linear")
     for frame in frames:
         assert_same_result(found(*frame), expected(*frame))
+    with torch.autocast("cuda"):  # runs without the graph, and replaces the stream's buffers
+        found(*random_frame(9, 9))
+    assert_same_result(found(*frames[0]), expected(*frames[0]))
 
 
 @pytest.mark.stand_in

@@ -142,7 +142,8 @@ def test_arrays_views_names_and_modules_agree():
     assert_identical(decompose(bgr[..., ::-1], depth.numpy().astype(">u2")[..., None]), expected)
     assert_close(decompose(rgb, depth, model=load()), expected, atol=1e-4, rtol=1e-4)
     light = decompose(rgb, depth, model="point-net-local").light.flatten(0, 1)
-    assert_close(light, load("point-net-local")(*prepare(rgb, depth)).light, atol=1e-4, rtol=0)
+    prepared = prepare(rgb, depth, model="point-net-local")
+    assert_close(light, load("point-net-local")(*prepared).light, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(

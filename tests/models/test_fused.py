@@ -1,5 +1,8 @@
 """surface-net's kernels give what its plain-torch form gives."""
 
+import itertools
+
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -10,8 +13,8 @@ from bench.sensors import FRAMES, sensor_frame
 from pointops import backend, decode_srgb
 from pointops.models import FrameStream, SurfaceNet, decompose, decompose_cloud, load
 from pointops.models.base.field import VoxelField
+from pointops.models.base.resizing import working_size
 from pointops.models.networks.surface import fused_frame
-from pointops.models.networks.surface.lattice import grid_size
 from tests import shapes
 from tests.cuda.checks import ONE_LEVEL, largest_difference
 from tests.examples import assert_identical, sample_frame
@@ -93,7 +96,11 @@ def test_any_configuration_and_weights_that_change(cpu):
 @pytest.mark.parametrize("entry", FRAMES, ids=lambda entry: entry.split()[0])
 def test_sensor_frames_are_within_a_level(data, entry):
     frame = sensor_frame(entry).resized(480, 640)[1:]
-    assert_same(decompose(*frame), plain(*frame), ONE_LEVEL)
+    rgb, depth, camera = frame
+    expected = plain(*frame)
+    assert_same(decompose(*frame), expected, ONE_LEVEL)
+    rescaled = decompose(rgb, np.where(expected.valid, depth / 1000, 0), camera)
+    assert largest_difference(rescaled.albedo, expected.albedo) < ONE_LEVEL
 
 
 def test_threads_change_no_bit(threads):
@@ -106,11 +113,11 @@ def test_threads_change_no_bit(threads):
 
 @pytest.mark.parametrize("side", [8, 13, 84, 200])
 def test_every_grid_fits_its_buffers(side):
-    for height, width in torch.logspace(0, 4.5, 90).long().unique().combinations(2, True).tolist():
-        for shape in ((height, width), (width, height)):
-            rows, columns = grid_size(shape, side)
-            assert rows * columns <= fused_frame._most_cells(side)
-            assert rows <= fused_frame._most_rows(side, shape[0])
+    lengths = torch.logspace(0, 4.5, 90).long().unique().tolist()
+    for shape in itertools.product(lengths, repeat=2):
+        rows, columns = working_size(shape, side, 8)
+        assert rows * columns <= fused_frame._most_cells(side)
+        assert rows <= fused_frame._most_rows(side, shape[0])
 
 
 def test_a_frame_takes_few_calls(monkeypatch):

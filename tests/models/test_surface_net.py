@@ -6,11 +6,12 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from pointops import encode_srgb
-from pointops.models import decompose
+from pointops.models import decompose, load
 from pointops.models.base.cells import Cells, offsets_of
 from pointops.models.networks.surface import rules
 from pointops.models.networks.surface.lattice import TAPS, PixelLattice
 from pointops.models.networks.surface.voxels import VoxelLattice, as_planes, as_rows
+from tests import shapes
 
 RIGHT_DOWN_NORMAL = {
     "wall ahead": ((1, 0, 0), (0, 1, 0), (0, 0, -1)),
@@ -48,6 +49,14 @@ def test_a_surfaces_taps_are_those_of_an_upright_photo_of_it(axes, spacing):
     on_voxels = as_rows(voxels.around(0, as_planes(as_rows(values)[order]), layer))
     found = on_voxels[order.argsort()].view(8, 10, 5)
     assert_close(found[1:-1, 1:-1], on_grid[0].permute(1, 2, 0)[1:-1, 1:-1])
+
+
+def test_a_clouds_cells_do_not_depend_on_its_origin():
+    xyz, normals = (torch.tensor(x) for x in shapes.torus(3000))
+    network, color = load("surface-net").double(), 0.5 + 0.3 * (5 * xyz).sin()
+    step = 8 * network.configuration.cell_size  # the coarsest voxels' size
+    here, far = (network(torch.cat([xyz + shift, color], 1), normals) for shift in (0, 500 * step))
+    assert_close(far.albedo, here.albedo, atol=1e-4, rtol=0)
 
 
 def gravel():

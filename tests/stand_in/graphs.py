@@ -43,5 +43,6 @@ def capture(graph, stream=None, capture_error_mode="global"):
 
 
 def install():
+    torch.cuda.stream = contextlib.nullcontext
     torch.cuda.CUDAGraph, torch.cuda.graph = Graph, capture
     torch.cuda.Stream, torch.cuda.is_current_stream_capturing = type("Stream", (), {}), is_capturing

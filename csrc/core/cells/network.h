@@ -84,7 +84,9 @@ void describe_levels(const Context& context, const std::vector<Level>& levels, c
         context, level.rows.capacity, level.rows.count, [=] POINTOPS_LAMBDA(int64_t cell) {
           const float size =
               factor * (voxel > 0 ? voxel : kFrameSide / sqrt(float(*finest.rows.count)));
-          const Described around = above ? blend_of(level.parents, cell, above) : Described{};
+          Described around = above ? blend_of(level.parents, cell, above) : Described{};
+          if (!above && voxel > 0)
+            around.xyz = level.described[cell].xyz * (1 / level.described[cell].coverage);
           level.details[cell] = describe(level.described[cell], around, size, voxel == 0,
                                          level.clues + kClues * cell);
           level.decided[cell] = {};

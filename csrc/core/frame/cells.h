@@ -31,12 +31,10 @@ struct Footprint {
   }
 };
 
-// As `grid_size`. The grid's sides are multiples of 8.
-POINTOPS_DEVICE int32_t cells_along(int32_t length, const Findings& found, int32_t most_side) {
-  const double root = sqrt(double(found.height) * found.width);
-  const int32_t side =
-      smaller(larger(int32_t(root / 2.3), larger(2 * most_side / 3, 8)), most_side);
-  return 8 * smaller(larger(int32_t(rint(side / root * length / 8)), 1), side);
+// As `working_size`. The grid's sides are multiples of 8.
+POINTOPS_DEVICE int32_t cells_along(int32_t length, const Findings& found, int32_t side) {
+  const double scale = side / sqrt(double(found.height) * found.width);
+  return 8 * smaller(larger(int32_t(rint(scale * length / 8)), 1), side);
 }
 
 POINTOPS_DEVICE void find_placement(const Team& team, const Frame& frame, const float* inverse) {

@@ -11,7 +11,7 @@ namespace pointops {
 namespace {
 
 constexpr float kAlbedoLevel = 0.4f, kAlbedoLimit = 10 * kAlbedoLevel;
-constexpr float kBlack = 1e20f;  // the gain of a frame that says nothing of a scale
+constexpr float kBlack = 1e20f;  // the factors of a frame that is black or holds NaN
 
 // The two cells that a pixel lies between, along one side of the box.
 struct Between {
@@ -59,7 +59,7 @@ POINTOPS_DEVICE void find_scales(const Team& team, const Frame& frame, const flo
       found.has_backdrop() ? larger(shading.brightness() / (scale * found.gain), 1e-30f) : 1;
   if (team.index > 0) return;
   found.albedo_scale = scale, found.even_shading = even;
-  if (kept && found.gain < kBlack) *kept = scale;
+  if (kept && found.gain < kBlack && scale < kBlack) *kept = scale;
 }
 
 }  // namespace

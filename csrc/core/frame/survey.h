@@ -122,8 +122,9 @@ POINTOPS_DEVICE void find_gaps(const Team& team, const Frame& frame, Findings& f
   float start = 0, width = 0, second_start = 0, second_width = 0;
   for (float at = nearest; at < farthest;) {
     float next = logs.largest_up_to(at + kWidestGap);
-    if (next == at) next = logs.least_above(at);
-    if (const float excess = next - at - kWidestGap; excess > width) {
+    const bool is_gap = next == at;
+    if (is_gap) next = logs.least_above(at);
+    if (const float excess = is_gap ? next - at - kWidestGap : 0; excess > width) {
       second_start = start, second_width = width, start = at + kLn2, width = excess;
     } else if (excess > second_width) {
       second_start = at + kLn2, second_width = excess;

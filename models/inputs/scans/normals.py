@@ -16,6 +16,7 @@ from pointops.models.inputs.scans.grains import Grains, some_of
 FACING_ORIGIN = "facing the origin, as the cloud is one view from there"
 CONSISTENT = "with consistent signs"
 _AGREEMENT = math.cos(math.radians(5))  # of finer normals with coarse ones, at the median
+_WORTH_AVERAGING = 4  # grains in a voxel; fewer would only show where the voxels fall
 _PROBES = 4096
 
 
@@ -45,6 +46,8 @@ def normal_field(grains: Grains, coarsest: float, positions: slice, k: int) -> N
         return NormalField(cells, grains.voxels(level), normals)
 
     top = grains.level_of(coarsest)
+    if len(grains[0].rows) < _WORTH_AVERAGING * len(grains[top].rows):
+        return field_of(0)
     best = coarse = field_of(top)
     probes = some_of(
         coarse.cells, torch.cat([coarse.cells.rows[:, :3], coarse.normals], 1), _PROBES

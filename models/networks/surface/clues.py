@@ -33,8 +33,11 @@ def describe_levels(lattice: Lattice, count: int) -> list[Described]:
     for level in reversed(range(count)):
         total, coverage = sums[level].split([9, 1], 1)
         above = torch.zeros_like(total) if means is None else lattice.finer(level, means)
+        is_top_of_cloud = means is None and not lattice.is_frame
         missing = (_EMPTY - coverage).clamp(min=0)
         means = (total + missing * above) / (coverage + missing)
+        if is_top_of_cloud:  # nothing may depend on where its origin is
+            above = torch.cat([means[:, :3], above[:, 3:]], 1)
         cell_size = lattice.cell_size * 2**level
         levels.insert(0, _level(means, means - above, coverage, cell_size, lattice.is_frame))
     return levels

@@ -4,19 +4,17 @@ Values on a lattice are (B, C, H, W). A lattice knows which cells are neighbours
 that runs on it need not.
 """
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pointops.models.base.resizing import resized_planes, working_size
+from pointops.models.base.resizing import resized_planes
 
 TAPS = 9  # a cell and the eight around it, by rows
 MULTIPLE = 8  # of the sides of a frame's grid, for four levels
-_FEWEST_PIXELS = 2.3  # along a cell
 _FRAME_SIDE = 1.66  # of a square with the area of a prepared frame
 
 
@@ -37,12 +35,6 @@ class Lattice(Protocol):
 
     def clouds(self, level: int, values: Tensor) -> list[Tensor]:
         """Parts along H, so that no entry of a part holds two clouds."""
-
-
-def grid_size(shape: Sequence[int], side: int) -> tuple[int, int]:
-    """A small frame gets fewer cells, down to the two thirds of `side` that training has too."""
-    enough = int(math.prod(shape) ** 0.5 / _FEWEST_PIXELS)
-    return working_size(shape, min(max(enough, 2 * side // 3, MULTIPLE), side), MULTIPLE)
 
 
 class PixelLattice:

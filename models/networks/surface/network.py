@@ -12,14 +12,14 @@ from pointops.models.base.cells import SHIFT, Cells, Shifts, interpolate, offset
 from pointops.models.base.chunks import Chunk, Stream
 from pointops.models.base.field import VoxelField
 from pointops.models.base.planes import has_position, planes_of_image, transposed, unit_planes
-from pointops.models.base.resizing import bounding_box, stretched
+from pointops.models.base.resizing import bounding_box, stretched, working_size
 from pointops.models.base.tallies import finest_tally
 from pointops.models.base.validation import Validated, within
 from pointops.models.networks.base import SHADING_LEVEL, FrameKernels, Prediction, Reader, Rows
 from pointops.models.networks.cellular import CellNetwork, Context
 from pointops.models.networks.surface.fused_cells import run_on_cloud
 from pointops.models.networks.surface.fused_frame import decompose_frame
-from pointops.models.networks.surface.lattice import MULTIPLE, PixelLattice, grid_size
+from pointops.models.networks.surface.lattice import MULTIPLE, PixelLattice
 from pointops.models.networks.surface.rules import RULE, split_by
 from pointops.models.networks.surface.tiles import scan_fields
 from pointops.models.networks.surface.unet import UNet
@@ -117,7 +117,7 @@ class SurfaceNet(CellNetwork):
         def planes(layer: Tensor, tile: tuple[slice, slice] = (slice(None),) * 2) -> Tensor:
             return planes_of_image(layer[tile].contiguous()).where(mask[tile], 0)[None]
 
-        size = grid_size(mask.shape, self.configuration.side)
+        size = working_size(mask.shape, self.configuration.side, MULTIPLE)
         with self.precision(points):
             parts = (planes(layer).to(self.dtype) for layer in (xyz, color, normals[box]))
             fields = torch.cat(self.cells(PixelLattice(parts, mask[None, None], size)), 1).float()

@@ -17,7 +17,7 @@ from pointops.models.networks.surface.rules import LOOK, RULE, look_by, look_of
 
 _TILE = 24_000  # cells, before its margin; the network needs 15 KB for each
 _MARGIN = 20  # cells: two and a half of the coarsest
-_HEADINGS, _MOST_RUNS = 4, 16  # a scan of many tiles gets fewer headings
+_HEADINGS, _MOST_RUNS = 6, 72  # a scan of many tiles gets fewer headings
 _TRUST = 0.1  # in a tile's own level of albedo, against its agreement with the tiles around it
 _XYZ, _COLOR, _NORMAL = slice(3), slice(3, 6), slice(6, 9)
 
