@@ -6,6 +6,7 @@ small_gicp finds only the normals, so its result is not compared.
 import contextlib
 import os
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from io import StringIO
 from pathlib import Path
@@ -55,7 +56,7 @@ def _interfaces(frame: Frame) -> Case:
             os.environ["POINTOPS_CPU"] = "avx2"
         return _arrays(frame)
 
-    setups = {
+    setups: dict[str, Callable[[], Call]] = {
         "decompose": partial(_arrays, frame),
         "FrameStream": lambda: partial(models.FrameStream(device="cpu"), *frame[1:]),
         "decompose, AVX2": partial(limited, "AVX2"),

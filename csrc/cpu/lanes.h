@@ -6,6 +6,12 @@
 #include "cpu/grid.h"
 #include "cpu/simd.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#define POINTOPS_FLATTEN  // as for POINTOPS_UNROLL
+#else
+#define POINTOPS_FLATTEN __attribute__((flatten))
+#endif
+
 namespace pointops {
 
 using Lanes = Vec<float>;
@@ -183,7 +189,7 @@ template <class Body>
 void for_spans(const Context& context, int64_t rows, int64_t width, Body body,
                const int32_t* actual = nullptr, int64_t cost = 1) {
   parallel_rows(context.threads, actual ? *actual : rows, width * cost,
-                [&](int64_t y) __attribute__((flatten)) {
+                [&](int64_t y) POINTOPS_FLATTEN {
                   const Body own = body;  // its captures can then stay in registers
                   int64_t x = 0;
                   for (; x + Span::kLanes <= width; x += Span::kLanes)

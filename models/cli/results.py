@@ -136,7 +136,7 @@ class ResultFolder:
         self._outputs.require_own([*names, *outdated], even_if_changed=self._overwrite)
         return outdated
 
-    def scratch(self) -> dict[str, Path]:
+    def scratch(self) -> dict[str, Any]:
         """The argument that keeps a huge cloud's results on this folder's disk."""
         if not self._is_huge:
             return {}
@@ -197,9 +197,9 @@ class ResultFolder:
 def _remembered_digest(path: str | os.PathLike[str]) -> str:
     """Every frame of a sequence has the same model."""
     status = os.stat(path)
-    return _digest_at(path, status.st_ino, status.st_size, status.st_ctime_ns)
+    return _digest_at(os.fspath(path), status.st_ino, status.st_size, status.st_ctime_ns)
 
 
 @functools.lru_cache(8)
-def _digest_at(path: str | os.PathLike[str], *state: int) -> str:
+def _digest_at(path: str, *state: int) -> str:
     return digest_of(path)

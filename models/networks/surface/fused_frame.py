@@ -95,8 +95,11 @@ def _recover_surface(
     inverse, closing = buffers.scratch("smooth", (2, 1, height, width))
 
     rgb = frame.rgb.float() if frame.rgb.is_floating_point() else frame.rgb
-    stored = (x if x is None else x.contiguous() for x in (rgb, frame.depth, frame.mask))
-    launch("survey_frame", *stored, frame.is_srgb, parts, spare.valid, sparse, factors, weight)
+    stored = rgb.contiguous(), frame.depth.contiguous()
+    mask = None if frame.mask is None else frame.mask.contiguous()
+    launch(
+        "survey_frame", *stored, mask, frame.is_srgb, parts, spare.valid, sparse, factors, weight
+    )
     launch("fill_holes", sparse, weight, raw)
     if not findings.is_cpu or findings[_MOVES_DEPTH].view(torch.int32):
         launch("fill_holes", factors, weight, closing)
