@@ -14,7 +14,7 @@ demo: $(VENV)/.installed
 
 # Two targets run at a time, so idle OpenMP threads must not spin.
 test: lint
-	OMP_WAIT_POLICY=passive $(MAKE) -j2 --output-sync test-stand-in test-python test-sanitized test-packaging
+	OMP_WAIT_POLICY=passive $(MAKE) -j2 --output-sync test-sanitized test-python test-stand-in test-packaging
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -14,7 +14,6 @@
 namespace pointops {
 namespace {
 
-using Word = unsigned long long;  // as CUDA's atomic functions spell it
 constexpr float kFullVote = 1 << 20;
 
 POINTOPS_INLINE Word edge_between(uint32_t a, uint32_t b) {

@@ -27,6 +27,8 @@ namespace pointops {
 using std::abs;
 using std::sqrt;
 
+using Word = unsigned long long;  // 64 bits, as CUDA's atomic functions spell them
+
 template <class T>
 inline constexpr T kEpsilon = sizeof(T) == 4 ? T(0x1p-23) : T(0x1p-52);
 

@@ -11,8 +11,7 @@
 namespace pointops {
 namespace {
 
-using Word = unsigned long long;  // as CUDA's atomic functions spell it
-constexpr int kKeyBits = 21;      // of each axis; voxels repeat beyond that
+constexpr int kKeyBits = 21;  // of each axis; voxels repeat beyond that
 
 POINTOPS_INLINE Word first_slot(Word key, int64_t slots) {
   return (key * 0x9e3779b97f4a7c15 >> 24) & (slots - 1);

@@ -22,6 +22,7 @@ _MINOR = 0.25  # of the largest patch's area
 _SURROUNDINGS = 16  # cells
 # An empty room has the shape of a box. The thinnest deviation tells, in metres or millimetres.
 _ROOM_THICKNESS = ((0.8, 8), (800, 8000))
+_ROOM_SAMPLE = 1000  # normals
 _PARALLEL = 0.93  # a cosine
 _BOXY = 0.7  # the share of a room's area that lies along three axes
 
@@ -76,8 +77,7 @@ def _centered(rows: Tensor, areas: Tensor, bounds: Tensor, clouds: Tensor) -> _P
     area = sizes * _means(areas.clamp(min=1e-300).log(), bounds).exp()
     radius = _means(xyz.square().sum(1), bounds).sqrt().clamp(min=1e-300)
     is_room_sized = torch.zeros_like(radius, dtype=torch.bool)
-    could_be_room = (radius > _ROOM_THICKNESS[0][0]) & (area > radius.square()) & (sizes > 1000)
-    could_be_room |= (radius > 10 * _ROOM_THICKNESS[0][0]) & (sizes > 10_000)  # a street is narrow
+    could_be_room = (radius > _ROOM_THICKNESS[0][0]) & (sizes > _ROOM_SAMPLE)
     for patch in could_be_room.nonzero()[:, 0].tolist():
         own = slice(*bounds[patch : patch + 2].tolist())
         is_room_sized[patch] = _is_room_sized_box(xyz[own], normals[own])
@@ -89,7 +89,7 @@ def _is_room_sized_box(xyz: Tensor, normals: Tensor) -> bool:
     thickness = float(torch.linalg.eigvalsh(xyz.T @ xyz / len(xyz))[0].clamp(min=0).sqrt())
     if not any(low < thickness < high for low, high in _ROOM_THICKNESS):
         return False
-    left = normals[:: len(normals) // 1000]
+    left = normals[:: len(normals) // _ROOM_SAMPLE]
     count = len(left)
     for _ in range(3):
         are_parallel = (left @ left.T).abs() > _PARALLEL

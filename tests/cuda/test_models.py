@@ -5,6 +5,8 @@ import pytest
 import torch
 
 from pointops.models import decompose, decompose_cloud, load, relight
+from pointops.models.networks.surface import tiles
+from tests import shapes
 from tests.cuda.checks import (
     MODELS,
     ONE_LEVEL,
@@ -87,6 +89,17 @@ def test_a_spilled_cloud_and_its_relighting(cloud, model, tmp_path):
     assert devices_of([found.albedo, found.shading, found.normals, found.light]) == {"cpu"}
     assert_same_result(found, expected)
     assert_same_relighting(found, expected, model)
+
+
+@pytest.mark.parametrize("is_spilled", [False, True])
+def test_a_whole_scan_in_tiles(size, monkeypatch, tmp_path, is_spilled):
+    monkeypatch.setattr(tiles, "_TILE", size(7000, 500))
+    monkeypatch.setattr(tiles, "_HEADINGS", 1)
+    room = shapes.painted(*shapes.room(size(20_000, 1100)))
+    expected = decompose_cloud(room, color_space="linear", device="cpu")
+    spill_to = tmp_path if is_spilled else None
+    found = decompose_cloud(room, color_space="linear", device="cuda", spill_to=spill_to)
+    assert_same_result(found, expected)
 
 
 def test_a_clouds_given_normals_may_be_on_either_device(cloud):

@@ -19,6 +19,8 @@ from pointops.models import decompose, decompose_cloud, load
 from pointops.models.base import chunks as stream
 from pointops.models.base import statistics
 from pointops.models.base.cells import merged_cells
+from pointops.models.networks.surface import tiles
+from tests import shapes
 from tests.examples import assert_identical, sample_frame
 
 MODELS = ["point-net", "point-net-local", "surface-net"]
@@ -89,6 +91,7 @@ def test_given_normals_are_used_in_the_clouds_coordinates():
 SHARDED = """
 import sys, torch
 from pointops.models import decompose_cloud
+from pointops.models.networks.surface import tiles
 torch.distributed.init_process_group("gloo")
 rank, results = torch.distributed.get_rank(), []
 points, normals = torch.load(sys.argv[1] + "/cloud.pt")
@@ -96,13 +99,18 @@ for model, given, cut in ("point-net", 1, 1500), ("default", 0, 3000), ("point-n
     own = slice(cut, None) if rank else slice(cut)
     options = {"color_space": "srgb", "model": model, "group": torch.distributed.group.WORLD}
     results.append(decompose_cloud(points[own], normals=normals[own] if given else None, **options))
+tiles._TILE, room = 4000, torch.load(sys.argv[1] + "/room.pt").chunk(2)[rank]
+results.append(decompose_cloud(room, color_space="linear", group=options["group"]))
 torch.save([tuple(result) for result in results], f"{sys.argv[1]}/{rank}.pt")
 del options  # a gloo group that lives until exit can abort the process
 torch.distributed.destroy_process_group()
 """
 
 
-def test_two_ranks_give_the_result_of_one(tmp_path):
+def test_two_ranks_give_the_result_of_one(tmp_path, monkeypatch):
+    room = torch.tensor(shapes.painted(*shapes.room(9000)))
+    torch.save(room, tmp_path / "room.pt")
+    monkeypatch.setattr(tiles, "_TILE", 4000)
     points = sample_cloud()
     normals = pointops.estimate_normals(points)
     torch.save((points, normals), tmp_path / "cloud.pt")
@@ -117,6 +125,7 @@ def test_two_ranks_give_the_result_of_one(tmp_path):
     subprocess.run([*launch, *command], check=True, timeout=200)
     with_pools = decompose_cloud(points, color_space="srgb", normals=normals, model="point-net")
     expected = with_pools, decompose_cloud(points, color_space="srgb"), with_pools
+    expected += (decompose_cloud(room, color_space="linear"),)
     ranks = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
     for whole, first, second in zip(expected, *ranks, strict=True):
         assert_same_result(map(torch.cat, zip(first[:6], second[:6], strict=True)), whole[:6])
