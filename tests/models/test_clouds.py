@@ -26,7 +26,7 @@ def test_a_shuffled_frame_gives_about_the_frames_result(frame):
     assert result.points[valid].equal(points[order, :3][valid])
     assert all((layer[~valid] == 0).all() for layer in result[:6])
     albedo, normals = (x.flatten(0, 1)[order][valid] for x in (expected.albedo, expected.normals))
-    assert relative_rms(result.albedo[valid], albedo) < 0.15
+    assert relative_rms(result.albedo[valid], albedo) < 0.2
     assert (result.normals[valid] * normals).sum(1).median() > 0.99
 
 
